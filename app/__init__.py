@@ -1,0 +1,1 @@
+"""The service: policy, fusion, histograms, pages and metrics."""

@@ -1,0 +1,74 @@
+"""Numbers to the bins that trees split on: the second half of the one encoding.
+
+A user's sources are their features, then linear projections of them, then their nearest cluster.
+Each column bins one source. Bin 0 is missing, so a set of bins fits one 64-bit word; a feature
+with more levels than that takes several columns.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from model_store.arrays import Bins, Floats, Ints, Singles
+from model_store.jit import kernel, step
+
+N_BINS = 64
+CLIP = 4.0  # in standard deviations: one wild value must not decide every projection
+
+
+class Encoder(NamedTuple):
+    mean: Floats  # (n_features,)
+    scale: Floats  # (n_features,) 1 / standard deviation, and 0 for text
+    directions: Singles  # (n_features, n_projections + n_clusters), on standardised features
+    cluster_offsets: Singles  # (n_clusters,) -|centroid|² / 2, so that the nearest scores highest
+    sources: Ints  # (n_columns,)
+    edges: Floats  # (n_columns, N_BINS) rising, padded with inf; bin b is [edge b-1, edge b)
+
+    def bins(self, numbers: Floats) -> Bins:
+        """(n_users, n_features) to (n_users, n_columns)."""
+        out = np.empty((len(numbers), len(self.sources)), np.uint8)
+        _bin_users(numbers, *self, out)
+        return out
+
+
+@kernel
+def _bin_users(
+    numbers: Floats,
+    mean: Floats,
+    scale: Floats,
+    directions: Singles,
+    cluster_offsets: Singles,
+    sources: Ints,
+    edges: Floats,
+    out: Bins,
+) -> None:
+    n_features, n_directions = directions.shape
+    n_projections = n_directions - len(cluster_offsets)
+    values = np.zeros(n_features + n_projections + 1)
+    along = np.empty(n_directions, np.float32)
+    for i in range(len(numbers)):
+        along[:] = 0
+        for f in range(n_features):
+            values[f] = numbers[i, f]
+            if np.isfinite(values[f]) and scale[f] > 0:
+                z = np.float32(min(max((values[f] - mean[f]) * scale[f], -CLIP), CLIP))
+                for d in range(n_directions):
+                    along[d] += z * directions[f, d]
+        for d in range(n_projections):
+            values[n_features + d] = along[d]
+        nearest = -np.inf
+        for c in range(len(cluster_offsets)):
+            closeness = along[n_projections + c] + cluster_offsets[c]
+            if closeness > nearest:
+                nearest, values[-1] = closeness, c
+        for column in range(len(sources)):
+            out[i, column] = _bin_of(values[sources[column]], edges, column)
+
+
+@step
+def _bin_of(value: float, edges: Floats, column: int) -> int:
+    """How many edges are at or below the value. NaN, and all past the last edge, get bin 0."""
+    below = 0
+    for stride in (32, 16, 8, 4, 2, 1):
+        below += stride * (edges[column, below + stride - 1] <= value)
+    return below * (value < edges[column, below])

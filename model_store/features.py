@@ -1,0 +1,62 @@
+"""A feature's value as a number: the first half of the one encoding, for files and requests."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from model_store.arrays import Floats
+from model_store.errors import InputError
+
+_WHOLE_NUMBER = re.compile(r"(-?[0-9]+)\.0+")
+
+
+def level_of(value: object) -> str:
+    """The one spelling of a level or an id: 1, 1.0 and "1" agree, and "007" stays whole."""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    text = str(value).strip()
+    if text.lower() in ("true", "false"):
+        return text.lower()
+    whole = _WHOLE_NUMBER.fullmatch(text)
+    return whole[1] if whole else text
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    levels: tuple[str, ...] | None = None  # None for a number
+
+    @cached_property
+    def _codes(self) -> dict[str, float]:
+        return {level: float(code) for code, level in enumerate(self.levels or ())}
+
+    def encode(self, value: object) -> float:
+        """The number itself, or a level's place in `levels`. NaN is missing, or a level unseen."""
+        if value is None:
+            return math.nan
+        if not isinstance(value, int | float | str):
+            raise self._refusal("a number, a string or null")
+        if self.levels is not None:
+            return self._codes.get(level_of(value), math.nan)
+        try:
+            return float(value)
+        except (ValueError, OverflowError):
+            raise self._refusal("a number or null") from None
+
+    def _refusal(self, wanted: str) -> InputError:
+        return InputError(f"feature {self.name!r} must be {wanted}", f"features.{self.name}")
+
+
+def encode_user(features: Sequence[Feature], values: Mapping[str, object] | None) -> Floats:
+    """One row of numbers, (n_features,). `values` is None for a user of whom nothing is known."""
+    if values is None:
+        return np.full(len(features), np.nan)
+    try:
+        return np.array([feature.encode(values[feature.name]) for feature in features])
+    except KeyError:
+        absent = ", ".join(repr(f.name) for f in features if f.name not in values)
+        raise InputError(f"features lacks {absent}; null means missing", "features") from None

@@ -1,0 +1,103 @@
+"""Trees as flat arrays, and the walk that adds their leaves into a user's outputs.
+
+Every tree is full, so a walk has no branches:
+
+            0            Node n sends a user right, to 2n + 2, if bit `bin` of its mask is set,
+        1       2        and otherwise left, to 2n + 1. A node that splits nothing has mask 0.
+      0   1   2   3      A leaf adds `width` numbers to the outputs from `slot` on.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from model_store.arrays import Array, Bins, Bits, Ints, Singles
+from model_store.jit import kernel, lane_adder
+
+LANES = 4  # leaves are padded to a multiple of this
+_add = lane_adder(LANES)
+
+
+class Tree(NamedTuple):
+    columns: Ints  # (2**depth - 1,)
+    masks: Bits  # (2**depth - 1,)
+    leaves: Array  # (2**depth, width)
+    slot: int = 0
+
+
+class Forest(NamedTuple):
+    base: Singles  # (n_outputs + LANES,) the outputs before any tree, and room for padding
+    layout: Ints  # (n_trees, 3) depth, slot and width; nodes and leaves follow in this order
+    columns: Ints  # (n_nodes,)
+    masks: Bits  # (n_nodes,)
+    leaves: Singles  # flat
+
+    def outputs(self, bins: Bins) -> Singles:
+        """(n_users, n_columns) to (n_users, n_outputs + LANES)."""
+        out = np.empty((len(bins), len(self.base)), np.float32)
+        _walk(bins, *self, out)
+        return out
+
+
+def forest_of(base: Array, trees: Sequence[Tree]) -> Forest:
+    """The forest that adds these trees to `base`, (n_outputs,)."""
+    leaves = [_padded(tree.leaves) for tree in trees]
+    layout = [
+        (len(tree.columns).bit_length(), tree.slot, padded.shape[1])
+        for tree, padded in zip(trees, leaves, strict=True)
+    ]
+    return Forest(
+        np.pad(base, (0, LANES)).astype(np.float32),
+        np.array(layout, np.int32).reshape(-1, 3),
+        _joined([tree.columns for tree in trees], np.int32),
+        _joined([tree.masks for tree in trees], np.uint64),
+        _joined(leaves, np.float32),
+    )
+
+
+def _padded(leaves: Array) -> Singles:
+    n_leaves, width = leaves.shape
+    padded = np.zeros((n_leaves, width + -width % LANES), np.float32)
+    padded[:, :width] = leaves
+    return padded
+
+
+def _joined(parts: Sequence[Array], dtype: type) -> Array:
+    return np.concatenate([np.empty(0, dtype), *parts], axis=None, dtype=dtype)
+
+
+@kernel
+def _walk(
+    bins: Bins,
+    base: Singles,
+    layout: Ints,
+    columns: Ints,
+    masks: Bits,
+    leaves: Singles,
+    out: Singles,
+) -> None:
+    # Unsigned indices spare numba its test for negative ones, which is half of this loop.
+    u, one = np.uint64, np.uint64(1)
+    n_columns, n_outputs = u(bins.shape[1]), u(len(base))
+    flat_bins, flat_out = bins.ravel(), out.ravel()
+    for start in range(0, len(bins), 64):  # a block of users shares each tree while it is in cache
+        first, last = u(start), u(min(start + 64, len(bins)))
+        for i in range(first, last):
+            for j in range(n_outputs):
+                flat_out[i * n_outputs + j] = base[j]
+        root = first_leaf = u(0)
+        for t in range(len(layout)):
+            depth, slot, width = u(layout[t, 0]), u(layout[t, 1]), u(layout[t, 2])
+            n_nodes = (one << depth) - one
+            for i in range(first, last):
+                node = u(0)
+                while node < n_nodes:
+                    bin_ = flat_bins[i * n_columns + u(columns[root + node])]
+                    node += node + one + (masks[root + node] >> bin_ & one)
+                leaf, j = first_leaf + (node - n_nodes) * width, u(0)
+                while j < width:
+                    _add(flat_out, i * n_outputs + slot + j, leaves, leaf + j)
+                    j += u(LANES)
+            root += n_nodes
+            first_leaf += width << depth

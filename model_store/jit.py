@@ -1,0 +1,68 @@
+"""How kernels are compiled.
+
+No fastmath, which would break the NaN tests that route missing values. No `parallel`, which aborts
+under threads or after a fork: kernels release the GIL, and callers bring their own threads.
+The disk cache watches only a kernel's own file, so a kernel calls only kernels of that file.
+"""
+
+import functools
+import logging
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from llvmlite import ir
+from numba.core import event
+from numba.extending import intrinsic
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function, **options: Any) -> Function:
+    compile_ = functools.partial(numba.njit, nogil=True, error_model="numpy", **options)
+    try:
+        return cast(Function, compile_(cache=True)(function))
+    except RuntimeError:  # no folder is writable, so each process compiles for itself
+        return cast(Function, compile_()(function))
+
+
+def step(function: Function) -> Function:
+    """A part of a kernel's inner loop. It allocates nothing, so it counts no references."""
+    return kernel(function, _nrt=False, forceinline=True)
+
+
+def lane_adder(lanes: int) -> Callable[[Any, Any, Any, Any], None]:
+    """Make `add(to, i, source, j)`, which is `to[i:i+lanes] += source[j:j+lanes]` in one
+    instruction, on flat float32 arrays. LLVM leaves so short a loop scalar, at 3 times the cost."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        def address(n: int) -> Any:
+            data = context.make_array(signature.args[n])(context, builder, args[n]).data
+            at = context.cast(builder, args[n + 1], signature.args[n + 1], numba.intp)
+            vector = ir.VectorType(ir.FloatType(), lanes)
+            return builder.bitcast(builder.gep(data, [at]), vector.as_pointer())
+
+        to, source = address(0), address(2)
+        total = builder.fadd(builder.load(to, align=4), builder.load(source, align=4))
+        builder.store(total, to, align=4)
+
+    def add(_: Any, to: Any, i: Any, source: Any, j: Any) -> Any:
+        return numba.void(to, i, source, j), emit
+
+    return cast(Callable[[Any, Any, Any, Any], None], intrinsic(add))
+
+
+@functools.cache
+def _say_compiling() -> None:
+    logging.getLogger("feedmix").warning("Compiling kernels; later runs start faster.")
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    def on_start(self, _: Any) -> None:
+        _say_compiling()
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())

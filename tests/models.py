@@ -1,0 +1,31 @@
+"""A model small enough to read."""
+
+import numpy as np
+
+from model_store.constraints import Constraints
+from model_store.encoder import N_BINS, Encoder
+from model_store.features import Feature
+from model_store.forest import Tree, forest_of
+from model_store.model import Model
+from model_store.response import CENTRES, no_curves
+
+
+def two_leaf_model(
+    young=(0.6, 0.3, 0.1), old=(0.1, 0.3, 0.6), categories=("games", "food", "news"), **constraints
+):
+    """Users of 40 and over get the shares `old`; the rest, and those of unknown age, `young`."""
+    edges = np.full((1, N_BINS), np.inf)
+    edges[0, :2] = -np.inf, 40
+    nothing = np.zeros((2, 0), np.float32)
+    encoder = Encoder(np.zeros(2), np.zeros(2), nothing, nothing[0], np.zeros(1, np.int32), edges)
+    tree = Tree(
+        np.zeros(1, np.int32), np.array([0b100], np.uint64), np.array([young, old]), CENTRES
+    )
+    return Model(
+        features=(Feature("age"), Feature("city", ("x", "y"))),
+        categories=tuple(categories),
+        constraints=Constraints(**constraints),
+        encoder=encoder,
+        forest=forest_of(np.zeros(CENTRES + len(categories)), [tree]),
+        shapes=no_curves(len(categories)),
+    )

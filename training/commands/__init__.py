@@ -1,0 +1,1 @@
+"""The offline commands, a module each."""
