@@ -1,0 +1,1 @@
+"""Logs whose best policy is known."""
