@@ -5,15 +5,19 @@ Every tree is full, so a walk has no branches:
             0            Node n sends a user right, to 2n + 2, if bit `bin` of its mask is set,
         1       2        and otherwise left, to 2n + 1. A node that splits nothing has mask 0.
       0   1   2   3      A leaf adds `width` numbers to the outputs from `slot` on.
+
+A lookup is a tree with one split and a leaf for every bin. It holds a smooth effect of one column,
+which would take dozens of two-way splits.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from model_store.arrays import Array, Bins, Bits, Ints, Singles
-from model_store.jit import kernel, lane_adder
+from model_store.encoder import N_BINS
+from model_store.jit import kernel, lane_adder, step
 
 LANES = 4  # leaves are padded to a multiple of this
 _add = lane_adder(LANES)
@@ -26,12 +30,20 @@ class Tree(NamedTuple):
     slot: int = 0
 
 
+class Lookup(NamedTuple):
+    column: int
+    leaves: Array  # (N_BINS, width)
+    slot: int = 0
+
+
 class Forest(NamedTuple):
     base: Singles  # (n_outputs + LANES,) the outputs before any tree, and room for padding
     layout: Ints  # (n_trees, 3) depth, slot and width; nodes and leaves follow in this order
     columns: Ints  # (n_nodes,)
     masks: Bits  # (n_nodes,)
     leaves: Singles  # flat
+    lookups: Ints  # (n_lookups, 3) column, slot and width; their leaves follow in this order
+    lookup_leaves: Singles  # flat
 
     def outputs(self, bins: Bins) -> Singles:
         """(n_users, n_columns) to (n_users, n_outputs + LANES)."""
@@ -40,19 +52,24 @@ class Forest(NamedTuple):
         return out
 
 
-def forest_of(base: Array, trees: Sequence[Tree]) -> Forest:
-    """The forest that adds these trees to `base`, (n_outputs,)."""
-    leaves = [_padded(tree.leaves) for tree in trees]
-    layout = [
-        (len(tree.columns).bit_length(), tree.slot, padded.shape[1])
-        for tree, padded in zip(trees, leaves, strict=True)
-    ]
+def forest_of(base: Array, parts: Sequence[Tree | Lookup]) -> Forest:
+    """The forest that adds these trees and lookups to `base`, (n_outputs,)."""
+    trees = [t._replace(leaves=_padded(t.leaves)) for t in parts if isinstance(t, Tree)]
+    lookups: dict[tuple[int, int, int], Array] = {}
+    for lookup in parts:
+        if isinstance(lookup, Lookup):
+            leaves = _padded(lookup.leaves)
+            place = lookup.column, lookup.slot, leaves.shape[1]
+            lookups[place] = lookups.get(place, 0) + leaves
+    layout = [(len(t.columns).bit_length(), t.slot, t.leaves.shape[1]) for t in trees]
     return Forest(
         np.pad(base, (0, LANES)).astype(np.float32),
         np.array(layout, np.int32).reshape(-1, 3),
         _joined([tree.columns for tree in trees], np.int32),
         _joined([tree.masks for tree in trees], np.uint64),
-        _joined(leaves, np.float32),
+        _joined([tree.leaves for tree in trees], np.float32),
+        np.array(list(lookups), np.int32).reshape(-1, 3),
+        _joined(list(lookups.values()), np.float32),
     )
 
 
@@ -75,6 +92,8 @@ def _walk(
     columns: Ints,
     masks: Bits,
     leaves: Singles,
+    lookups: Ints,
+    lookup_leaves: Singles,
     out: Singles,
 ) -> None:
     # Unsigned indices spare numba its test for negative ones, which is half of this loop.
@@ -95,9 +114,22 @@ def _walk(
                 while node < n_nodes:
                     bin_ = flat_bins[i * n_columns + u(columns[root + node])]
                     node += node + one + (masks[root + node] >> bin_ & one)
-                leaf, j = first_leaf + (node - n_nodes) * width, u(0)
-                while j < width:
-                    _add(flat_out, i * n_outputs + slot + j, leaves, leaf + j)
-                    j += u(LANES)
+                leaf = first_leaf + (node - n_nodes) * width
+                _add_leaf(flat_out, i * n_outputs + slot, leaves, leaf, width)
             root += n_nodes
             first_leaf += width << depth
+        first_leaf = u(0)
+        for t in range(len(lookups)):
+            column, slot, width = u(lookups[t, 0]), u(lookups[t, 1]), u(lookups[t, 2])
+            for i in range(first, last):
+                leaf = first_leaf + flat_bins[i * n_columns + column] * width
+                _add_leaf(flat_out, i * n_outputs + slot, lookup_leaves, leaf, width)
+            first_leaf += width * u(N_BINS)
+
+
+@step
+def _add_leaf(out: Singles, at: Any, leaves: Singles, leaf: Any, width: Any) -> None:
+    j = np.uint64(0)
+    while j < width:
+        _add(out, at + j, leaves, leaf + j)
+        j += np.uint64(LANES)

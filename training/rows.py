@@ -21,7 +21,7 @@ class Rows:
     shares: Floats  # (n_rows, n_categories)
     outcome: Floats  # (n_rows,)
     guardrails: Floats  # (n_rows, n_guardrails) NaN where missing
-    users: Bits  # (n_rows,) a stable hash of `user_id`, or of the features if there is none
+    users: Bits  # (n_rows,) a stable hash of `user_id`, or of the whole row if there is none
 
     def __len__(self) -> int:
         return len(self.outcome)
