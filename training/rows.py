@@ -1,5 +1,7 @@
 """Logged rows as arrays, and the shards that hold them while a learner runs."""
 
+import functools
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeVar
@@ -72,3 +74,10 @@ class Fit:
     forest: Forest
     shapes: Shapes
     settings: dict[str, Any]  # JSON; "convergence" holds [trees, measure] pairs for the report
+
+
+def total(
+    shards: Shards, function: Callable[Concatenate[Shard, P], Array], *args: P.args, **kw: P.kwargs
+) -> Array:
+    """The sum over shards, always in the same order."""
+    return functools.reduce(operator.add, shards.map(function, *args, **kw))
