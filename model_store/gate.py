@@ -86,6 +86,12 @@ def describe(interval: Interval) -> str:
     return "{lift:+.1%} (95% interval {lift_low:+.1%} to {lift_high:+.1%})".format_map(interval)
 
 
+def verdict(interval: Interval | None) -> str:
+    if interval is None:
+        return "not evaluated"
+    return "proven" if interval["better"] else "worse" if interval["worse"] else "not shown"
+
+
 def _refuse(version: str, objections: list[str]) -> None:
     if objections:
         raise RefusedError(f"{version} is stored but will not be served: {'; '.join(objections)}")

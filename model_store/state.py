@@ -31,6 +31,12 @@ class State(BaseModel):
         """The live version, the canary, and the one that a rollback would return to."""
         return {version for version in (self.live, self.canary, *self.previous[-1:]) if version}
 
+    @property
+    def experiment(self) -> str:
+        """Names the division of users into arms; arms compare only under the same one."""
+        canary = f",{self.canary}={self.canary_fraction:g}" if self.canary else ""
+        return f"holdout={self.holdout_fraction:g}{canary}"
+
     def promoted(self, version: str) -> Self:
         previous = tuple(v for v in (*self.previous, self.live) if v and v != version)
         state = self.with_canary(None, 0) if self.canary == version else self
