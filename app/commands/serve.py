@@ -1,0 +1,76 @@
+"""`feedmix serve`."""
+
+import ipaddress
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from app.settings import Settings, seconds_in
+from model_store.errors import InputError
+
+cli = typer.Typer(add_completion=False)
+
+
+@cli.command(context_settings={"auto_envvar_prefix": "FEEDMIX"})
+def serve(
+    store: Annotated[str, Option(help="A folder or an s3:// URL.")] = "./models",
+    recipes: Annotated[Path | None, Option(help="A TOML file of fusion recipes.")] = None,
+    redis_url: Annotated[
+        str | None, Option(help="Share score histograms here; else each worker has its own.")
+    ] = None,
+    host: Annotated[str, Option(help="Any but loopback needs a key.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535)] = 8000,
+    workers: Annotated[int, Option(min=1, help="Processes; one for each core.")] = 1,
+    api_key: Annotated[
+        list[str] | None, Option(help="Repeat it, or use commas, to accept several.")
+    ] = None,
+    allow_no_key: Annotated[
+        bool, Option("--allow-no-key", help="Answer anyone who can reach --host.")
+    ] = False,
+    explore: Annotated[
+        float, Option(help="The fraction of users whose shares get a random change.")
+    ] = 0.0,
+    explore_window: Annotated[str, Option(help="How long a user's change lasts.")] = "1d",
+    decision_log: Annotated[Path | None, Option(help="A folder for every decision.")] = None,
+    drain: Annotated[int, Option(min=0, help="Seconds to go on answering after SIGTERM.")] = 1,
+) -> None:
+    """Serve policies, fused scores and pages over HTTP. The routes are described at /docs."""
+    from app.server import run
+
+    keys = tuple(key for given in api_key or () for key in given.replace(",", " ").split())
+    if api_key and not keys:
+        raise InputError("--api-key is empty")
+    if not (keys or allow_no_key or _is_loopback(host)):
+        raise InputError(f"--host {host} is not loopback: give --api-key, or --allow-no-key")
+    if not 0 <= explore <= 1:
+        raise InputError("--explore is a fraction, from 0 to 1")
+    if decision_log:
+        _check_writable(decision_log)
+    settings = Settings(
+        store=store,
+        recipes=recipes,
+        redis_url=redis_url,
+        api_keys=keys,
+        explore=explore,
+        explore_window=seconds_in(explore_window),
+        decision_log=decision_log,
+    )
+    run(settings, host, port, workers, drain)
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _check_writable(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(f"--decision-log cannot write in {folder}: {error.strerror}") from None

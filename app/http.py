@@ -1,0 +1,91 @@
+"""What routes share: reading a body, the limits on it, and errors."""
+
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeVar
+
+import orjson
+from fastapi import Depends, Request
+from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationError
+
+from model_store.errors import InputError
+from model_store.model import Model
+
+if TYPE_CHECKING:
+    from app.service import Service
+
+MAX_BODY = 16 * 2**20  # bytes
+MAX_ID = 256  # characters
+_MAX_ECHO = 1000  # characters; an error may quote a name from the request
+
+
+class Body(BaseModel):
+    """The base of every request."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+def _an_id(value: object) -> object:
+    is_text = isinstance(value, str) and len(value) <= MAX_ID
+    if is_text or (type(value) is int and -(2**63) <= value < 2**64):
+        return value
+    raise ValueError(f"must be a 64-bit integer, or a string of {MAX_ID} characters at most")
+
+
+Id = Annotated[str | int, PlainValidator(_an_id, json_schema_input_type=str | int)]
+
+
+class Route(NamedTuple):
+    """A hot route: a POST that skips FastAPI's routing, middleware and dependency solving.
+
+    `answer` gets the raw body and runs on the event loop. It returns what orjson can write, NumPy
+    arrays included, or raises InputError (422) or HTTPException. Its docstring describes the route.
+    """
+
+    path: str
+    answer: Callable[["Service", bytes], Awaitable[object]]
+    request: type[BaseModel]
+    response: type[BaseModel]
+    example: Callable[[Model | None], object]  # a body that works against this model, or any
+
+
+class Problem(BaseModel):
+    error: str = Field(description="The cause, after the field's name if there is one.")
+    field: str | None = Field(description="The part of the request at fault, as a dotted path.")
+
+
+def problem(message: str, field: str | None = None) -> bytes:
+    return orjson.dumps({"error": message[:_MAX_ECHO], "field": field and field[:_MAX_ECHO]})
+
+
+Parsed = TypeVar("Parsed", bound=BaseModel)
+
+
+def loads(body: bytes) -> Any:
+    """Refuses NaN, numbers past a float's range, lone surrogates and nesting past 1,024 levels."""
+    try:
+        return orjson.loads(body)
+    except orjson.JSONDecodeError as error:
+        raise InputError(f"body: not valid JSON: {error}", "body") from None
+
+
+def validated(model: type[Parsed], fields: object) -> Parsed:
+    try:
+        parsed: Parsed = model.__pydantic_validator__.validate_python(fields)
+    except ValidationError as error:
+        raise first_fault(error.errors(include_url=False, include_input=False)) from None
+    return parsed
+
+
+def first_fault(errors: Any) -> InputError:
+    """One of pydantic's errors. An unknown field goes first: a misspelt one is also missing."""
+    first = min(errors, key=lambda error: error["type"] != "extra_forbidden")
+    field = ".".join(map(str, first["loc"])) or "body"
+    cause = "Input should be an object" if first["type"] == "model_type" else first["msg"]
+    return InputError(f"{field}: {cause.removeprefix('Value error, ')}", field)
+
+
+async def _service(request: Request) -> Any:
+    return request.state.service
+
+
+SERVICE = Depends(_service)  # an ordinary FastAPI route takes `Annotated[Service, SERVICE]`

@@ -1,0 +1,54 @@
+"""Decisions as JSON Lines: a file for each worker and hour, written off the request path."""
+
+import asyncio
+import time
+import uuid
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import orjson
+
+from app.background import every
+from app.logs import log
+from app.metrics import Counter
+
+MAX_WAITING = 32 * 2**20  # bytes, while the disk is slow
+
+DROPPED = Counter("feedmix_decisions_dropped_total", "Decisions that the log could not write.")
+
+
+class DecisionLog:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._writer = uuid.uuid4().hex[:12]
+        self._waiting = bytearray()
+
+    def add(self, entry: dict[str, object]) -> None:
+        if len(self._waiting) < MAX_WAITING:
+            self._waiting += orjson.dumps(entry, option=orjson.OPT_APPEND_NEWLINE)
+        else:
+            DROPPED.add()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        async with every(0.5, self._flush):
+            yield
+        await self._flush()
+
+    async def _flush(self) -> None:
+        lines, self._waiting = self._waiting, bytearray()
+        try:
+            if lines:
+                await asyncio.to_thread(self._append, lines)
+        except OSError as error:
+            DROPPED.add(by=lines.count(b"\n"))
+            log.error("Decisions were dropped: %s", error)
+
+    def _append(self, lines: bytearray) -> None:
+        hour = time.strftime("%Y-%m-%dT%H", time.gmtime())
+        with (self._folder / f"{hour}-{self._writer}.jsonl").open("ab", buffering=0) as file:
+            whole = file.tell()
+            if file.write(lines) < len(lines):
+                file.truncate(whole)  # half a line would spoil the next one too
+                raise OSError(f"no room is left in {self._folder}")

@@ -1,0 +1,119 @@
+"""Keeping the lineup in step with the store, and the last good models when that fails."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from app.logs import log
+from app.metrics import Counter, Gauge
+from app.policy.arms import Lineup
+from model_store.errors import InputError
+from model_store.features import encode_user
+from model_store.model import Model
+from model_store.store import Store
+
+POLL = 0.25  # seconds
+_RETRY = 2.0  # seconds before a version that failed to load is read again
+
+FAILURES = Counter("feedmix_reload_failures_total", "Failures to read the store or a model.")
+FAILING = Gauge("feedmix_reload_failing", "1 while a worker cannot follow the store.")
+READY = Gauge("feedmix_ready", "1 if every worker has a warm model.", merge=min)
+VERSION = Gauge("feedmix_model_workers", "Workers serving a version.", "arm", "version", merge=sum)
+AGE = Gauge("feedmix_model_age_seconds", "Time since the live model was published.")
+FRACTION = Gauge("feedmix_arm_fraction", "The fraction of users set aside for an arm.", "arm")
+
+
+class Reloader:
+    """One thread loads and warms models. Requests only ever read `lineup`."""
+
+    def __init__(self, location: str) -> None:
+        self.lineup = Lineup()
+        self._store = Store(location)
+        self._published: dict[str, float] = {}
+        self._failed: dict[str, float] = {}  # when each unusable version was last tried
+        self._unreachable = False
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Loads once before entering, so a new worker takes no request that it would refuse."""
+        FAILING.watch(lambda: {(): self._unreachable or bool(self._failed)})
+        READY.watch(lambda: {(): self.lineup.live is not None})
+        VERSION.watch(lambda: {(arm, m.version): 1 for arm, m in self._models().items()})
+        AGE.watch(self._age)
+        FRACTION.watch(self._fractions)
+        self._refresh()
+        if self.lineup.live is None:
+            log.warning("No model is live in %s yet; /policy answers 503.", self._store.location)
+        done = threading.Event()
+        # A daemon, since a store that hangs must not hold up a shutdown.
+        threading.Thread(target=self._poll, args=(done,), daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()
+
+    def _poll(self, done: threading.Event) -> None:
+        while not done.wait(POLL):
+            self._refresh()
+
+    def _refresh(self) -> None:
+        try:
+            state = self._store.state()
+        except Exception as error:
+            FAILURES.add()
+            if not self._unreachable:
+                _report("The store cannot be read; serving what is loaded.", error)
+            self._unreachable = True
+            return
+        self._unreachable = False
+        live = self._model(state.live) or self.lineup.live
+        stand_ins = [] if live else state.previous[::-1]  # for a worker that has just started
+        live = live or next(filter(None, map(self._model, stand_ins)), None)
+        canary = self._model(state.canary)
+        fraction = state.canary_fraction if canary else 0.0
+        before, self.lineup = self.lineup, Lineup(live, canary, fraction, state.holdout_fraction)
+        wanted = {state.live, state.canary, *stand_ins}
+        self._failed = {version: at for version, at in self._failed.items() if version in wanted}
+        if self.lineup != before:
+            log.info("Serving %s.", self.lineup)
+
+    def _model(self, version: str | None) -> Model | None:
+        loaded = {model.version: model for model in self._models().values()}
+        if version is None or version in loaded:
+            return loaded.get(version or "")
+        if time.monotonic() < self._failed.get(version, -np.inf) + _RETRY:
+            return None
+        try:
+            model = self._store.load(version)
+            model.shares(encode_user(model.features, None)[None])
+            self._published[version] = self._store.manifest(version).created.timestamp()
+        except Exception as error:
+            FAILURES.add()
+            if version not in self._failed:
+                _report(f"Model {version} is not served.", error)
+            self._failed[version] = time.monotonic()
+            return None
+        self._failed.pop(version, None)
+        return model
+
+    def _models(self) -> dict[str, Model]:
+        live, canary, *_ = self.lineup
+        return {arm: model for arm, model in (("live", live), ("canary", canary)) if model}
+
+    def _age(self) -> dict[tuple[str, ...], float]:
+        live = self.lineup.live
+        return {(): time.time() - self._published[live.version]} if live else {}
+
+    def _fractions(self) -> dict[tuple[str, ...], float]:
+        *_, canary, holdout = self.lineup
+        return {("canary",): canary, ("holdout",): holdout}
+
+
+def _report(what: str, error: Exception) -> None:
+    if isinstance(error, InputError):
+        log.error("%s Cause: %s", what, error)
+    else:
+        log.error(what, exc_info=error)

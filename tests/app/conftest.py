@@ -1,0 +1,33 @@
+from contextlib import ExitStack
+
+import pytest
+
+from model_store.store import Store
+from tests.models import two_leaf_model
+from tests.servers import Server
+
+
+@pytest.fixture
+def store(tmp_path):
+    """A store of this test's own, in which the two-leaf model is live."""
+    return _stocked(tmp_path / "models")
+
+
+@pytest.fixture
+def serve():
+    """Start servers that last as long as the test: `serve("--store", store.location)`."""
+    with ExitStack() as stack:
+        yield lambda *flags, **options: stack.enter_context(Server(*flags, **options))
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """One server of the two-leaf model, for every test that changes neither it nor its store."""
+    with Server("--store", _stocked(tmp_path_factory.mktemp("models")).location) as server:
+        yield server
+
+
+def _stocked(folder):
+    store = Store(folder)
+    store.promote(store.publish(two_leaf_model()))
+    return store

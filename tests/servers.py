@@ -1,0 +1,102 @@
+"""A real `feedmix serve` on a free loopback port."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+import psutil
+from prometheus_client.parser import text_string_to_metric_families
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def eventually(check, seconds=60):
+    """Poll until `check()` is true, and return that value."""
+    deadline = time.monotonic() + seconds
+    while not (value := check()):
+        assert time.monotonic() < deadline, f"still {value!r} after {seconds} s"
+        time.sleep(0.05)
+    return value
+
+
+class Server:
+    """`with Server("--store", folder) as server:`. Its calls carry `key`, if one is given."""
+
+    def __init__(self, *flags, key=None, env=None, program=(sys.executable, "-m", "app", "serve")):
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self._command = [*program, "--port", str(self.port), *map(str, flags)]
+        self._env = os.environ | {"FEEDMIX_DRAIN": "0"} | (env or {})
+        headers = {"Authorization": f"Bearer {key}"} if key else {}
+        self.http = httpx.Client(
+            base_url=self.url, headers=headers, timeout=60, trust_env=False, verify=False
+        )
+        self.get = self.http.get
+
+    def __enter__(self):
+        self._folder = tempfile.TemporaryDirectory()
+        self._log = Path(self._folder.name, "log")
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(
+                self._command, env=self._env, cwd=self._folder.name, stdout=log, stderr=log
+            )
+        try:
+            eventually(self._answers, 180)  # it may have to compile
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.http.close()
+        self.stop()
+        self._folder.cleanup()
+
+    def _answers(self):
+        assert self.process.poll() is None, self.output()
+        with suppress(httpx.TransportError):
+            return self.get("/healthz").is_success
+
+    def stop(self):
+        """Send SIGTERM, and return the exit code."""
+        self.process.terminate()
+        try:
+            return self.process.wait(60)
+        except subprocess.TimeoutExpired:
+            for process in self.processes():
+                process.kill()
+            raise
+
+    def processes(self):
+        root = psutil.Process(self.process.pid)
+        return [root, *root.children(recursive=True)]
+
+    def post(self, path, body):
+        """`body` is JSON, or raw bytes."""
+        return self.http.post(path, content=body if isinstance(body, bytes) else json.dumps(body))
+
+    def ask(self, path, body):
+        """The answer to a request that must succeed."""
+        answer = self.post(path, body)
+        assert answer.status_code == 200, answer.text
+        return answer.json()
+
+    def metric(self, name, **labels):
+        """The sum of the samples that have these labels."""
+        families = text_string_to_metric_families(self.get("/metrics").text)
+        samples = [s for family in families for s in family.samples if s.name == name]
+        return sum(s.value for s in samples if labels.items() <= s.labels.items())
+
+    def output(self):
+        return self._log.read_text()
