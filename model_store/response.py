@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from model_store.arrays import Floats, Singles
-from model_store.jit import kernel
+from model_store.jit import kernel, step
 
 LEVEL, CENTRES = 0, 1  # slots
 SHARE_FLOOR = 0.01  # keeps the weight finite where the usual share is 0
@@ -35,11 +35,12 @@ class Shapes(NamedTuple):
     caution: float
     logits: bool  # centres come as logarithms, to be scaled to sum to `total`
     total: float
+    reach: float  # how far, in √share, the logs stray from a user's centre
 
     def response(self, outputs: Singles) -> Response:
         curves = np.zeros((len(outputs), *self.knots.shape), np.float32)
         centres, weights, prices = np.empty((3, len(outputs), len(self.knots)))
-        _respond(outputs, *self[1:], curves, centres, weights, prices)
+        _respond(outputs, *self, curves, centres, weights, prices)
         return Response(self.knots, curves, centres, weights, prices)
 
 
@@ -47,18 +48,20 @@ def no_curves(n_categories: int) -> Shapes:
     """Under these shapes a user gets the allowed shares that are nearest to their centres."""
     knots = np.tile([0.0, 1.0], (n_categories, 1))
     basis = np.zeros((n_categories, 0, 2), np.float32)
-    return Shapes(knots, basis, np.zeros(n_categories), 1.0, 0.0, logits=False, total=1.0)
+    return Shapes(knots, basis, np.zeros(n_categories), 1.0, 0.0, logits=False, total=1.0, reach=1.0)
 
 
 @kernel
 def _respond(
     outputs: Singles,
+    knots: Floats,
     basis: Singles,
     platform_prices: Floats,
     weight: float,
     caution: float,
     logits: bool,
     total: float,
+    reach: float,
     curves: Singles,
     centres: Floats,
     weights: Floats,
@@ -81,3 +84,19 @@ def _respond(
                 coefficient = outputs[i, CENTRES + n_categories + k * rank + r]
                 for j in range(n_knots):
                     curves[i, k, j] += coefficient * basis[k, r, j]
+            root = np.sqrt(max(centres[i, k], 0.0))
+            _bend_down(curves, knots, i, k, max(root - reach, 0.0) ** 2, (root + reach) ** 2)
+
+
+@step
+def _bend_down(curves: Singles, knots: Floats, i: int, k: int, low: float, high: float) -> None:
+    """Outside [low, high], where users like this one were seldom logged, a curve may not turn
+    upward. Its envelope would otherwise chase whatever the curves of unlike users do there."""
+    n = knots.shape[1]
+    for first, stop, way in ((2, n, 1), (n - 3, -1, -1)):
+        for j in range(first, stop, way):
+            before, earlier = j - way, j - 2 * way
+            if knots[k, before] > high if way > 0 else knots[k, before] < low:
+                onward = (knots[k, j] - knots[k, before]) / (knots[k, before] - knots[k, earlier])
+                straight = curves[i, k, before] * (1 + onward) - curves[i, k, earlier] * onward
+                curves[i, k, j] = min(curves[i, k, j], straight)
