@@ -1,0 +1,95 @@
+"""What a column's cells mean: numbers, or the text of ids and levels.
+
+Each function gives the same answer for a typed Parquet column as for that column saved as text.
+"""
+
+import polars as pl
+
+from model_store.errors import InputError
+
+MISSING = ["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "(null)", "none", "\\n", "-", "?"]
+_DECIMAL_COMMA = r"^[+-]?\d+,\d+([eE][+-]?\d+)?$"
+_MAYBE_THOUSANDS = r"^[+-]?[1-9]\d{0,2},\d{3}$"
+_ZERO_LED = r"^0\d+$"
+
+
+def text(column: pl.Series) -> pl.Series:
+    """Trimmed text, with null for every spelling of a missing value."""
+    if column.dtype.is_nested():
+        raise InputError(f"column {column.name!r} holds lists or records, not single values")
+    trimmed = column.cast(pl.String).str.strip_chars()
+    return trimmed.set(trimmed.str.to_lowercase().is_in(MISSING), None)
+
+
+def ids(column: pl.Series) -> pl.Series:
+    """Text in which 7, 7.0 and "7" agree, and long or zero-led ids stay whole."""
+    if column.dtype.is_integer():
+        return column.cast(pl.String)
+    if column.dtype.is_float():
+        exact = 2**24 if column.dtype == pl.Float32 else 2**53
+        _refuse_rounded(column.filter(column.is_finite() & (column.abs() > exact)))
+        column = column.cast(pl.Float64)
+    elif column.dtype == pl.String and column.str.contains(r"^\d+$").all():
+        return column
+    spelt = text(column)
+    _refuse_rounded(spelt.filter(spelt.str.contains(r"^\d[.,]\d+[eE]\+\d\d$")))
+    return spelt.str.replace(r"^(-?[0-9]+)\.0+$", "$1")
+
+
+def _refuse_rounded(rounded: pl.Series) -> None:
+    if len(rounded):
+        raise InputError(
+            f"column {rounded.name!r} holds {rounded[0]}, an id that lost digits when it was "
+            "saved as a decimal number; export ids as text or integers"
+        )
+
+
+def parse(column: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The column as Float64, and those of its cells that are neither a number nor missing."""
+    if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null, pl.String):
+        plain = column.cast(pl.Float64, strict=False)
+        if plain.null_count() == column.null_count():
+            return plain, column.clear()
+    written = text(column)
+    digits = written.str.strip_suffix("%").str.strip_chars_end().str.replace("−", "-")
+    commas = digits.str.contains(_DECIMAL_COMMA)
+    # "1,234" alone could be either; "0,5" beside it settles the matter.
+    if (commas & ~digits.str.contains(_MAYBE_THOUSANDS)).any():
+        digits = digits.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
+    values = digits.cast(pl.Float64, strict=False)
+    values = (values / 100).zip_with(written.str.ends_with("%"), values)
+    return values, written.filter(values.is_null()).drop_nulls()
+
+
+def numbers(column: pl.Series, advice: str = "") -> pl.Series:
+    """Float64, with true as 1 and false as 0. Any other word is refused."""
+    values, words = parse(column)
+    truths = {"true": 1.0, "false": 0.0}
+    if len(words) == 0:
+        return values
+    if len(strays := words.filter(~words.str.to_lowercase().is_in(list(truths)))):
+        raise not_a_number(strays, advice)
+    return values.fill_null(text(column).str.to_lowercase().replace_strict(truths, default=None))
+
+
+def not_a_number(words: pl.Series, advice: str = "") -> InputError:
+    word = words[0][:60]
+    if any(mark in word for mark in ",.' ") and word[0].isdigit() and word[-1].isdigit():
+        advice = "; write numbers with one kind of decimal mark and no thousands separator" + advice
+    return InputError(f"column {words.name!r} holds {word!r}, which is not a number{advice}")
+
+
+def zero_led(column: pl.Series) -> bool:
+    """Whether it holds codes such as "007", which a number would not keep."""
+    return column.dtype == pl.String and column.str.contains(_ZERO_LED).any()
+
+
+def typed(column: pl.Series) -> pl.Series:
+    """A text column as integers or floats if it holds nothing else."""
+    if column.dtype != pl.String:
+        return column
+    values, words = parse(column)
+    if len(words) or zero_led(column):
+        return text(column)
+    whole = text(column).cast(pl.Int64, strict=False)
+    return whole if whole.null_count() == values.null_count() else values
