@@ -102,22 +102,22 @@ def _digest(key: bytes) -> bytes:
 
 
 def _header(scope: Scope, wanted: bytes) -> bytes:
-    return next((value for name, value in scope["headers"] if name == wanted), b"")
+    for name, value in scope["headers"]:
+        if name == wanted:
+            return bytes(value)
+    return b""
 
 
 async def _read_body(scope: Scope, receive: Receive) -> bytes:
-    message = await receive()
-    body: bytes = message.get("body", b"")
-    if not message.get("more_body"):  # uvicorn's buffer is far smaller than the limit
-        return body
-    chunks, size = [body], len(body)
-    declared = int(_header(scope, b"content-length") or 0)
-    while max(size, declared) <= MAX_BODY:
-        if not message.get("more_body"):
+    declared = int(_header(scope, b"content-length") or 0)  # a chunked body declares none
+    chunks, size, more = [], 0, True
+    while declared <= MAX_BODY and size <= MAX_BODY:
+        if not more:
             return b"".join(chunks)
         message = await receive()
         chunks.append(message.get("body", b""))
         size += len(chunks[-1])
+        more = message.get("more_body", False)
     raise HTTPException(413, f"the body is over the limit of {MAX_BODY // 2**20} MiB")
 
 

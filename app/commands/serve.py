@@ -10,6 +10,7 @@ from typer import Option
 
 from app.settings import Settings, seconds_in
 from model_store.errors import InputError
+from model_store.store import Store
 
 cli = typer.Typer(add_completion=False)
 
@@ -47,6 +48,7 @@ def serve(
         raise InputError(f"--host {host} is not loopback: give --api-key, or --allow-no-key")
     if not 0 <= explore <= 1:
         raise InputError("--explore is a fraction, from 0 to 1")
+    Store(store)  # refuses a location that is neither a folder nor S3
     if decision_log:
         _check_writable(decision_log)
     settings = Settings(

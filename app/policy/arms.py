@@ -6,6 +6,7 @@ from starlette.exceptions import HTTPException
 from xxhash import xxh3_64_intdigest
 
 from model_store.model import Model
+from model_store.state import State
 
 Arm = Literal["live", "canary", "holdout"]
 
@@ -25,6 +26,7 @@ class Lineup(NamedTuple):
     canary: Model | None = None
     canary_fraction: float = 0.0
     holdout_fraction: float = 0.0
+    experiment: str = State().experiment
 
     def arm_of(self, user: str | None) -> Arm:
         if is_among(self.holdout_fraction, "holdout", user):

@@ -56,6 +56,7 @@ class Case:
 
     user: str | None
     arm: Arm
+    experiment: str
     model: Model
     limits: Limits
     numbers: Floats  # (n_features,)
@@ -80,7 +81,8 @@ def case_of(request: User, lineup: Lineup) -> Case:
     arm = lineup.arm_of(user)
     model = lineup.model_for(arm)
     numbers = encode_user(model.features, request.features)
-    return Case(user, arm, model, model.narrowed(request.bounds), numbers, request.features)
+    limits = model.narrowed(request.bounds)
+    return Case(user, arm, lineup.experiment, model, limits, numbers, request.features)
 
 
 class Policy:
@@ -138,32 +140,33 @@ class Policy:
         if math.isnan(sum(case.numbers.tolist())):
             _count_unknown(case)
         if self._log:
-            named_change = None if change is None else _named(case.model, change)
-            version, shares = case.model.version, decision.by_category
-            self.log(case.user, case.arm, version, shares, named_change, decision.time)
+            self.log(
+                case.user,
+                case.arm,
+                case.model.version,
+                decision.by_category,
+                time=decision.time,
+                experiment=case.experiment,
+                change=None if change is None else _named(case.model, change),
+            )
 
     def log(
-        self,
-        user: str | None,
-        arm: Arm,
-        version: str | None,
-        shares: dict[str, float],
-        change: dict[str, float] | None = None,
-        now: float | None = None,
+        self, user: str | None, arm: Arm, version: str | None, shares: dict[str, float], **more: Any
     ) -> None:
+        """Add a line to the decision log. Shares that a caller brought have no version."""
         if self._log:
-            now = now or time.time()
-            self._log.add(
-                {
-                    "time": round(now, 3),
-                    "window": self._window(now),
-                    "user_id": user,
-                    "arm": arm,
-                    "model_version": version,
-                    "shares": shares,
-                    "change": change,
-                }
-            )
+            entry = {
+                "time": time.time(),
+                "user_id": user,
+                "arm": arm,
+                "experiment": self.lineup.experiment,
+                "model_version": version,
+                "shares": shares,
+                "change": None,
+                **more,
+            }
+            entry["window"] = self._window(entry["time"])
+            self._log.add(entry)
 
 
 def _named(model: Model, amounts: Floats) -> dict[str, float]:

@@ -73,12 +73,15 @@ class Reloader:
         stand_ins = [] if live else state.previous[::-1]  # for a worker that has just started
         live = live or next(filter(None, map(self._model, stand_ins)), None)
         canary = self._model(state.canary)
-        fraction = state.canary_fraction if canary else 0.0
-        before, self.lineup = self.lineup, Lineup(live, canary, fraction, state.holdout_fraction)
         wanted = {state.live, state.canary, *stand_ins}
+        served = state if canary else state.with_canary(None, 0)
+        lineup = Lineup(
+            live, canary, served.canary_fraction, served.holdout_fraction, served.experiment
+        )
         self._failed = {version: at for version, at in self._failed.items() if version in wanted}
-        if self.lineup != before:
-            log.info("Serving %s.", self.lineup)
+        if lineup != self.lineup:
+            self.lineup = lineup
+            log.info("Serving %s.", lineup)
 
     def _model(self, version: str | None) -> Model | None:
         loaded = {model.version: model for model in self._models().values()}
@@ -108,8 +111,8 @@ class Reloader:
         return {(): time.time() - self._published[live.version]} if live else {}
 
     def _fractions(self) -> dict[tuple[str, ...], float]:
-        *_, canary, holdout = self.lineup
-        return {("canary",): canary, ("holdout",): holdout}
+        lineup = self.lineup
+        return {("canary",): lineup.canary_fraction, ("holdout",): lineup.holdout_fraction}
 
 
 def _report(what: str, error: Exception) -> None:
