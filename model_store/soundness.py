@@ -42,7 +42,7 @@ def _check_shapes(shapes: Shapes, n_categories: int) -> None:
     _require(np.diff(knots) > 0, "shapes.knots must rise")
     _finite("shapes.basis", shapes.basis, n_categories, None, knots.shape[1])
     _finite("shapes.prices", shapes.prices, n_categories)
-    for name in ("weight", "caution", "total"):
+    for name in ("weight", "caution", "total", "reach"):
         _require(0 <= getattr(shapes, name) < np.inf, f"shapes.{name} must be finite and 0 or more")
     _require(shapes.weight + shapes.caution > 0, "shapes.weight or shapes.caution must be above 0")
 

@@ -8,39 +8,40 @@ import numpy as np
 
 from model_store.arrays import Bits, Floats
 from training.rows import Rows
+from training.table import scramble
 
 SIZE = 4096
 
 
 def sketch(rows: Rows) -> Bits:
     """(SIZE or fewer, 2): the smallest hashes of values, each beside its user's hash."""
-    telling = rows[rows.outcome != 0]  # an idle user's rows repeat from one window to the next
-    values, first = np.unique(_hashes(telling), return_index=True)
-    return np.column_stack([values, telling.users[first]])[:SIZE]
+    prints = _fingerprints(rows)
+    return np.unique(prints[np.argsort(prints[:, 0], kind="stable")[:SIZE]], axis=0)
 
 
 def count_trained(rows: Rows, trained: Bits) -> tuple[int, int]:
     """How many sketched rows are here under the same user, and how many under another or no id.
 
-    Coarse values also match by chance, about as often as different users' rows match each other.
+    Coarse values also match by chance, about as often as the sketched rows match one another.
     The second count is 0 unless it is well beyond that.
     """
-    hashes = _hashes(rows)
-    values, users = trained.T
-    same = int(np.isin(values ^ users, hashes ^ rows.users).sum())
-    renamed = int(np.isin(values, hashes).sum()) - same
-    _, distinct = np.unique(hashes ^ rows.users, return_index=True)
-    _, repeats = np.unique(hashes[distinct], return_counts=True)
-    by_chance = len(trained) * (repeats[repeats > 1].sum() + 2) / max(len(distinct), len(trained))
-    return same, renamed if renamed > 3 * by_chance else 0
+    if not len(trained):
+        return 0, 0
+    prints = _fingerprints(rows)
+    values, users = prints[prints[:, 0] <= trained[-1, 0]].T
+    same = int(np.isin(values ^ users, trained[:, 0] ^ trained[:, 1]).sum())
+    renamed = int(np.isin(values, trained[:, 0]).sum()) - same
+    _, repeats = np.unique(trained[:, 0], return_counts=True)
+    chance = (repeats[repeats > 1].sum() + 10) / len(trained)
+    return same, renamed if renamed > 2 * chance * len(values) + 5 else 0
 
 
-def _hashes(rows: Rows) -> Bits:
+def _fingerprints(rows: Rows) -> Bits:
     hashes = np.zeros(len(rows), np.uint64)
     for column in (*rows.numbers.T, *rows.shares.T, rows.outcome):
-        hashes = (hashes + _rounded(column)) * np.uint64(0x9E3779B97F4A7C15)
-        hashes ^= hashes >> np.uint64(32)
-    return hashes
+        hashes = scramble(hashes + _rounded(column))
+    # An idle user's rows repeat from one window to the next, so they tell nothing.
+    return np.column_stack([hashes, rows.users])[rows.outcome != 0]
 
 
 def _rounded(column: Floats) -> Bits:

@@ -1,0 +1,90 @@
+"""Gathers the findings, and fills the page with them."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jinja2
+import numpy as np
+
+from model_store.arrays import Floats
+from model_store.gate import verdict
+from model_store.model import Model
+from training.files import replacing
+from training.report import charts
+from training.report.categories import Category, describe_categories
+from training.report.importance import importance
+from training.report.segments import explained, find_segments, in_words
+from training.rows import Rows
+
+_ROWS = 5_000  # enough to draw from; the lift itself rests on every row
+
+
+class Change(NamedTuple):
+    category: str
+    logged: float
+    recommended: float
+
+
+def write(
+    path: Path,
+    model: Model,
+    rows: Rows,
+    evaluation: Mapping[str, Any] | None,
+    stock: Floats | None = None,
+) -> None:
+    """`rows` are the evaluation's; `stock`, (n_categories,), is each one's part of the videos."""
+    if len(rows) > _ROWS:
+        rows = rows[np.random.default_rng(0).choice(len(rows), _ROWS, replace=False)]
+    shares = model.shares(rows.numbers)
+    segments = find_segments(model.features, rows.numbers, shares)
+    names = [feature.name for feature in model.features]
+    page = _template().render(
+        model=model,
+        about=model.about,
+        evaluation=evaluation,
+        n_rows=len(rows),
+        categories=sorted(describe_categories(model, rows, shares, stock), key=_most_wanted),
+        has_stock=stock is not None,
+        segments=[
+            {
+                "conditions": in_words(segment, model.features, rows.numbers),
+                "size": len(segment.members) / len(rows),
+                "changes": _changes(model, rows.shares[segment.members], shares[segment.members]),
+            }
+            for segment in segments
+        ],
+        explained=explained(segments, shares),
+        importance=sorted(zip(importance(model, rows.numbers), names, strict=True), reverse=True),
+    )
+    with replacing(path) as draft:
+        draft.write_text(page, "utf-8")
+
+
+def _most_wanted(category: Category) -> float:
+    return float(category.logged.mean() - category.recommended.mean())
+
+
+def _changes(model: Model, logged: Floats, recommended: Floats) -> list[Change]:
+    """The six largest, with the rises first."""
+    changes = map(Change, model.categories, logged.mean(0), recommended.mean(0))
+    largest = sorted(changes, key=lambda change: -abs(change.recommended - change.logged))[:6]
+    return sorted(largest, key=lambda change: change.logged - change.recommended)
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("training.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals |= {"charts": charts, "verdict": verdict}
+    environment.filters |= {
+        "count": "{:,}".format,
+        "share": lambda value, digits=0: f"{value:.{digits}%}",
+        "change": lambda value, digits=1: f"{value:+z.{digits}%}".replace("-", "−"),
+        "tick": lambda value: f"{100 * value:zg}%".replace("-", "−"),
+    }
+    return environment.get_template("page.html")
