@@ -14,6 +14,8 @@ import httpx
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
+SERVE = (sys.executable, "-m", "app", "serve")
+
 
 def free_port():
     with socket.socket() as probe:
@@ -33,10 +35,12 @@ def eventually(check, seconds=60):
 class Server:
     """`with Server("--store", folder) as server:`. Its calls carry `key`, if one is given."""
 
-    def __init__(self, *flags, key=None, env=None, program=(sys.executable, "-m", "app", "serve")):
-        self.port = free_port()
+    def __init__(self, *flags, key=None, env=None, program=SERVE, port=None, probe="/healthz"):
+        """A free port is passed as --port, unless the program has been told of `port` otherwise."""
+        self.port, self._probe = port or free_port(), probe
+        flags += () if port else ("--port", self.port)
         self.url = f"http://127.0.0.1:{self.port}"
-        self._command = [*program, "--port", str(self.port), *map(str, flags)]
+        self._command = [*program, *map(str, flags)]
         self._env = os.environ | {"FEEDMIX_DRAIN": "0"} | (env or {})
         headers = {"Authorization": f"Bearer {key}"} if key else {}
         self.http = httpx.Client(
@@ -66,7 +70,7 @@ class Server:
     def _answers(self):
         assert self.process.poll() is None, self.output()
         with suppress(httpx.TransportError):
-            return self.get("/healthz").is_success
+            return self.get(self._probe).is_success
 
     def stop(self):
         """Send SIGTERM, and return the exit code."""
@@ -91,6 +95,15 @@ class Server:
         answer = self.post(path, body)
         assert answer.status_code == 200, answer.text
         return answer.json()
+
+    def examples(self):
+        """The body that /docs offers for each POST route."""
+        paths = self.get("/openapi.json").json()["paths"]
+        return {
+            path: operations["post"]["requestBody"]["content"]["application/json"]["example"]
+            for path, operations in paths.items()
+            if "post" in operations
+        }
 
     def metric(self, name, **labels):
         """The sum of the samples that have these labels."""
