@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -24,8 +25,10 @@ class Condition(NamedTuple):
     missing: bool = True  # whether users without a value belong
 
     def holds(self, values: Floats) -> Array:
-        inside = (self.low <= values) & (values < self.high) & ~np.isin(values, list(self.excluded))
-        return np.where(np.isnan(values), self.missing, inside)
+        inside = (self.low <= values) & (values < self.high)
+        for level in self.excluded:
+            inside &= values != level
+        return np.where(np.isfinite(values), inside, self.missing)
 
 
 class Segment(NamedTuple):
@@ -38,9 +41,8 @@ def find_segments(features: Sequence[Feature], numbers: Floats, shares: Floats) 
     enough = WORTH_A_SPLIT * _scatter(shares) + 1e-6 * len(shares)
 
     def best_split(segment: Segment) -> tuple[float, list[Segment]]:
-        splits = _splits(segment, features, numbers)
-        gains = ((_gain(halves, shares), halves) for halves in splits)
-        return max(gains, key=lambda split: split[0], default=(0.0, []))
+        splits = _splits(segment, features, numbers, shares)
+        return max(splits, key=lambda split: split[0], default=(0.0, []))
 
     segments = [Segment({}, np.arange(len(shares)))]
     splits = [best_split(segments[0])]
@@ -55,7 +57,8 @@ def find_segments(features: Sequence[Feature], numbers: Floats, shares: Floats) 
 
 def explained(segments: Sequence[Segment], shares: Floats) -> float:
     """The part of the variance in shares that lies between the segments."""
-    return _gain(segments, shares) / _scatter(shares) if len(segments) > 1 else 0.0
+    within = sum(_scatter(shares[segment.members]) for segment in segments)
+    return 1 - within / _scatter(shares) if len(segments) > 1 else 0.0
 
 
 def in_words(segment: Segment, features: Sequence[Feature], numbers: Floats) -> list[list[str]]:
@@ -67,19 +70,22 @@ def in_words(segment: Segment, features: Sequence[Feature], numbers: Floats) -> 
 
 
 def _splits(
-    segment: Segment, features: Sequence[Feature], numbers: Floats
-) -> Iterator[list[Segment]]:
-    for f, feature in enumerate(features):
-        if f not in segment.conditions and len(segment.conditions) == MOST_FEATURES:
+    segment: Segment, features: Sequence[Feature], numbers: Floats, shares: Floats
+) -> Iterator[tuple[float, list[Segment]]]:
+    """The best split on each feature, and how much scatter it removes."""
+    conditions, members = segment
+    centred = shares[members] - shares[members].mean(0)
+    for f in conditions if len(conditions) == MOST_FEATURES else range(len(features)):
+        values = numbers[members, f]
+        if not (cuts := list(_cuts(conditions.get(f, Condition()), features[f], values))):
             continue
-        values = numbers[segment.members, f]
-        for one, other in _cuts(segment.conditions.get(f, Condition()), feature, values):
-            inside = one.holds(values)
-            if min(inside.sum(), (~inside).sum()) >= SMALLEST * len(numbers):
-                yield [
-                    Segment(segment.conditions | {f: one}, segment.members[inside]),
-                    Segment(segment.conditions | {f: other}, segment.members[~inside]),
-                ]
+        inside = np.array([one.holds(values) for one, _ in cuts])
+        sizes = np.array([inside.sum(1), (~inside).sum(1)])
+        gains = ((inside @ centred) ** 2).sum(1) * len(members) / np.maximum(sizes.prod(0), 1)
+        gains[sizes.min(0) < SMALLEST * len(numbers)] = 0
+        best = int(gains.argmax())
+        halves = zip(cuts[best], (inside[best], ~inside[best]), strict=True)
+        yield gains[best], [Segment(conditions | {f: cut}, members[side]) for cut, side in halves]
 
 
 def _cuts(
@@ -93,18 +99,16 @@ def _cuts(
             others = whole._replace(excluded=whole.excluded | {level})
             yield Condition(level, level + 1, missing=False), others
         return
-    quantiles = np.quantile(known, np.linspace(0, 1, 41)[1:-1], method="higher")
-    digits = math.ceil(-math.log10(np.ptp(quantiles) / 50 or 1))  # round numbers read better
-    for cut in np.unique(quantiles.round(digits)).tolist():
+    quantiles = np.unique(np.quantile(known, np.linspace(0, 1, 101), method="higher")).tolist()
+    for cut in starmap(_roundest, pairwise(quantiles)):
         yield whole._replace(high=cut), whole._replace(low=cut, missing=False)
     if len(known) < len(values):
         yield Condition(math.inf, -math.inf), whole._replace(missing=False)
 
 
-def _gain(parts: Sequence[Segment], shares: Floats) -> float:
-    sums = np.array([shares[part.members].sum(0) for part in parts])
-    sizes = np.array([len(part.members) for part in parts])
-    return float(((sums**2).sum(1) / sizes).sum() - (sums.sum(0) ** 2).sum() / sizes.sum())
+def _roundest(low: float, high: float) -> float:
+    """A number above `low` and up to `high`, in as few digits as rounding `high` allows."""
+    return next((cut for n in range(17) if low < (cut := float(f"{high:.{n}e}")) <= high), high)
 
 
 def _scatter(shares: Floats) -> float:
@@ -112,7 +116,7 @@ def _scatter(shares: Floats) -> float:
 
 
 def _phrase(condition: Condition, feature: Feature, values: Floats) -> str:
-    missing = np.isnan(values)
+    missing = ~np.isfinite(values)
     low, high, excluded, _ = condition
     if missing.all():
         return "is unknown"
