@@ -3,6 +3,9 @@
 Each function gives the same answer for a typed Parquet column as for that column saved as text.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import polars as pl
 
 from model_store.errors import InputError
@@ -11,6 +14,15 @@ MISSING = ["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "(null)", "non
 _DECIMAL_COMMA = r"^[+-]?\d+,\d+([eE][+-]?\d+)?$"
 _MAYBE_THOUSANDS = r"^[+-]?[1-9]\d{0,2},\d{3}$"
 _ZERO_LED = r"^0\d+$"
+
+
+def lazily(meaning: Callable[[pl.Series], pl.Series], name: str, dtype: Any) -> pl.Expr:
+    """One of this module's functions, applied to a column as it streams past."""
+
+    def apply(batch: pl.Series) -> pl.Series:
+        return meaning(batch.alias(name))
+
+    return pl.selectors.by_name(name).as_expr().map_batches(apply, dtype, is_elementwise=True)
 
 
 def text(column: pl.Series) -> pl.Series:

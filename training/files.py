@@ -8,6 +8,7 @@ import csv
 import glob
 import gzip
 import itertools
+import json
 import re
 import shutil
 import statistics
@@ -34,13 +35,26 @@ _FORMATS = {
 }
 _SEPARATORS = ",;\t|"
 _JSON_NAN = re.compile(r'("(?:[^"\\]|\\.)*")|NaN|-?Infinity')  # the first branch skips strings
+_UNREADABLE = (
+    pl.exceptions.PolarsError,
+    UnicodeError,
+    csv.Error,
+    json.JSONDecodeError,
+    gzip.BadGzipFile,
+    EOFError,
+    zlib.error,
+)
 _HEAD = 60  # lines in which to find the separator and the header
 BATCH = 65_536  # rows
 
 
 def scan(*paths: Path, empty_rows: bool = False) -> pl.LazyFrame:
     """Files, and folders of them, as one table. Collect it inside `reading`."""
-    frames = [scan_part(part, root, empty_rows) for root in paths for part in parts(root)]
+    return stack(scan_part(part, root, empty_rows) for root in paths for part in parts(root))
+
+
+def stack(frames: Iterable[pl.LazyFrame]) -> pl.LazyFrame:
+    """One after another, whatever the order, types and spelling of their columns."""
     spellings: dict[str, str] = {}
 
     def as_first_spelt(frame: pl.LazyFrame) -> pl.LazyFrame:
@@ -71,6 +85,15 @@ def write(frame: pl.DataFrame | pl.LazyFrame, path: Path) -> None:
             )
 
 
+def check_output(path: Path, *inputs: Path) -> None:
+    """Refuse, before the work is done, a name that cannot be written or that would lose data."""
+    format_of(path)
+    if path.is_dir():
+        raise InputError(f"{path}: is a folder; name a file")
+    if clash := [source for source in inputs if path.resolve().is_relative_to(source.resolve())]:
+        raise InputError(f"{path}: writing there would change the input {clash[0]}")
+
+
 @contextmanager
 def scratch_beside(path: Path) -> Iterator[Path]:
     """A hidden folder on the same disk as `path`, which every node of a cluster can reach."""
@@ -99,7 +122,7 @@ def reading(*paths: Path) -> Iterator[None]:
         if str(error).startswith(tuple(map(str, paths))):
             raise
         raise InputError(f"{names}: {error}") from None
-    except (pl.exceptions.PolarsError, UnicodeError, csv.Error, EOFError, zlib.error) as error:
+    except _UNREADABLE as error:
         raise InputError(f"{names}: {_cause(error)}") from None
 
 
@@ -177,7 +200,7 @@ def scan_part(part: Path, root: Path, empty_rows: bool = False) -> pl.LazyFrame:
     kind = format_of(part)
     with reading(part):
         if kind == "parquet":
-            frame = pl.scan_parquet(part, glob=False, hive_partitioning=False)
+            frame = pl.scan_parquet(part.absolute(), glob=False, hive_partitioning=False)
         elif kind == "jsonl":
             frame = _scan_jsonl(part)
         else:
@@ -208,12 +231,17 @@ def _lines(path: Path, most: int | None = None) -> list[str]:
 
 
 def _scan_jsonl(path: Path) -> pl.LazyFrame:
+    first = "".join(_lines(path, _HEAD))
+    pattern = glob.escape(str(path.absolute()))
     try:
-        schema = pl.scan_ndjson(glob.escape(str(path)), infer_schema_length=None).collect_schema()
+        schema = pl.scan_ndjson(pattern, infer_schema_length=None).collect_schema()
+        frame = pl.scan_ndjson(pattern, schema=schema)
     except pl.exceptions.ComputeError:  # polars takes neither a byte-order mark nor Python's NaN
         mended = _JSON_NAN.sub(lambda found: found[1] or "null", "".join(_lines(path)))
-        return pl.read_ndjson(mended.encode(), infer_schema_length=None).lazy()
-    return pl.scan_ndjson(glob.escape(str(path)), schema=schema)
+        frame = pl.read_ndjson(mended.encode(), infer_schema_length=None).lazy()
+    # polars shuffles the keys of wide records.
+    written = json.JSONDecoder().raw_decode(first.lstrip())[0]
+    return frame.select(pl.selectors.by_name(*dict.fromkeys([*written, *frame.collect_schema()])))
 
 
 def _scan_csv(path: Path, empty_rows: bool) -> pl.LazyFrame:
@@ -221,7 +249,7 @@ def _scan_csv(path: Path, empty_rows: bool) -> pl.LazyFrame:
     separator = max(_SEPARATORS, key=lambda s: _evenness(head, s))
     header, lines = _header(head, separator)
     frame = pl.scan_csv(
-        path,
+        path.absolute(),
         separator=separator,
         has_header=False,
         skip_lines=lines,

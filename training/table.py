@@ -18,7 +18,7 @@ from training.schema import GUARDRAIL, OUTCOME, SHARE, USER, infer_schema, prefi
 from training.schema import Schema as Schema
 
 SAMPLE = 200_000  # rows from which types and levels are settled
-_MOST_DROPPED = 0.2
+MOST_DROPPED = 0.2
 
 
 def read_table(
@@ -64,7 +64,7 @@ def check_dropped(count: int, kept: int) -> None:
     why = "a missing or infinite outcome or share, or only zero shares"
     if count == 0:
         raise InputError("the table has no rows")
-    if count - kept > _MOST_DROPPED * count:
+    if count - kept > MOST_DROPPED * count:
         raise InputError(f"{count - kept:,} of {count:,} rows have {why}; write 0 for no exposure")
     if kept < count:
         say(f"Dropped {count - kept:,} of {count:,} rows with {why}.")

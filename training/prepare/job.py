@@ -1,0 +1,154 @@
+"""Three passes over partitions that each hold whole users, so that memory follows a partition."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import polars as pl
+
+from model_store.errors import InputError
+from training import files
+from training.prepare import categories, cutoff, users
+from training.prepare.aggregate import Plan, aggregate, part_of
+from training.prepare.impressions import arrays_of
+from training.prepare.options import Options
+from training.prepare.spill import Spill, impressions_of
+from training.prepare.summary import summary
+from training.prepare.survey import Spilled, Survey, survey
+from training.prepare.times import DAY, calendar_of, show
+from training.progress import say
+from training.table import MOST_DROPPED, count_rows
+from training.workers import Workers
+
+PARTITION_ROWS = 2_000_000
+_USER_WEIGHT = 10  # a row of the user file takes about the memory of this many impressions
+
+T = TypeVar("T")
+Report = Callable[[str, float], None]
+
+
+def prepare(options: Options, workers: Workers, report: Report) -> str:
+    """Write the table, and return a summary."""
+    inputs = [*options.logs, *filter(None, [options.items, options.users])]
+    outputs = {"newest": options.newest} if options.newest else {}
+    outputs["table"] = options.out
+    for path in outputs.values():
+        files.check_output(path, *inputs)
+    if options.newest and options.newest.resolve() == options.out.resolve():
+        raise InputError("--newest and --out name the same file")
+    if options.categories and options.max_categories:
+        raise InputError("give --categories or --max-categories, not both")
+
+    def each(stage: str, step: Callable[..., T], *shared: Any) -> list[T]:
+        results = []
+        for result in workers.map(step, partitions, spilled, *shared):
+            results.append(result)
+            report(stage, len(results) / len(partitions))
+        return results
+
+    with files.scratch_beside(options.out) as scratch:
+        report("Reading", 0)
+        spilled, tally = _spill(options, scratch, workers)
+        report("Reading", 1)
+        partitions = range(spilled.log.partitions)
+        surveys = each("Ordering", survey)
+        tally.update(_added(found.tally for found in surveys))
+        _check_impressions(tally, spilled)
+        exposure = _added(found.exposure for found in surveys)
+        plan = _plan(surveys, exposure, spilled)
+        tally.update(_added(each("Adding up", aggregate, plan)))
+        _check_rows(tally, options, plan)
+        for name, path in outputs.items():
+            files.write(files.scan(*(part_of(name, p, spilled) for p in partitions)), path)
+    return summary(tally, exposure, spilled, plan)
+
+
+def _spill(options: Options, scratch: Path, workers: Workers) -> tuple[Spilled, Counter[str]]:
+    calendar = calendar_of(options)
+    people: list[pl.LazyFrame] = []
+    weight = 0
+    if options.users:
+        with files.reading(options.users):
+            pieces = workers.split([options.users])
+            people = users.users_of(pieces, options)
+            weight = _USER_WEIGHT * sum(workers.map(count_rows, pieces))
+    with files.reading(*options.logs):
+        # Looking for empty rows would mean parsing every column. They go as rows with no user.
+        pieces = workers.split(options.logs, empty_rows=True)
+        impressions = impressions_of(pieces, options)
+        read = sum(workers.map(count_rows, pieces))
+        if read == 0:
+            raise InputError("the log has no rows")
+        log = Spill(scratch / "log", math.ceil((read + weight) / PARTITION_ROWS))
+        list(workers.map(log.write, enumerate(impressions)))
+    known = None
+    if options.users:
+        with files.reading(options.users):
+            known = Spill(scratch / "users", log.partitions)
+            list(workers.map(known.write, enumerate(people)))
+
+    spans = pl.concat(workers.map(_span, range(log.partitions), log))
+    wanted, first, last, fine = spans.select(
+        pl.sum("len"), pl.min("first"), pl.max("last"), pl.any("fine")
+    ).row(0)
+    if first is None:
+        raise InputError("no impression has a time" if wanted else "no impression matches --where")
+    windows = calendar.windows(first, last)
+    if first - windows.start > DAY or windows.end - last > DAY:
+        say(f"The log runs only from {show(first)} to {show(last)}: check --since and --until.")
+    return Spilled(options, log, known, windows, fine), Counter(read=read, unwanted=read - wanted)
+
+
+def _span(partition: int, log: Spill) -> pl.DataFrame:
+    time = pl.col("time")
+    span = {"first": time.min(), "last": time.max(), "fine": (time % 1000 != 0).any()}
+    return log.scan(partition).select(pl.len().cast(pl.Int64), **span).collect()
+
+
+def _added(counts: Iterable[Any]) -> Counter[Any]:
+    total: Counter[Any] = Counter()
+    for count in counts:
+        total.update(count)
+    return total
+
+
+def _plan(surveys: list[Survey], exposure: Counter[str | None], spilled: Spilled) -> Plan:
+    options = spilled.options
+    chosen = categories.choose(exposure, options)
+    least, first, pace = options.min_impressions or 1, None, None
+    if options.aggregate == "total":
+        sizes = _added(found.sizes for found in surveys)
+        least = first = cutoff.first_impressions(sizes, options.min_impressions)
+        if cutoff.selects(sizes, first):
+            fullest = max(range(len(surveys)), key=lambda p: surveys[p].sizes.total())
+            sample = pl.read_parquet(spilled.ordered(fullest), glob=False)
+            pace = cutoff.pace_of(arrays_of(sample, chosen), first)
+    whole_ids = all(found.whole_ids for found in surveys)
+    return Plan(chosen, least, first, pace, whole_ids, users.widest(f.types for f in surveys))
+
+
+def _check_impressions(tally: Counter[str], spilled: Spilled) -> None:
+    options, windows = spilled.options, spilled.windows
+    lacking = tally["no outcome"]
+    if lacking > MOST_DROPPED * (lacking + tally["kept"]):
+        raise InputError(
+            f"{lacking:,} impressions have a missing or infinite {options.outcome}; "
+            "write 0 where nothing was watched"
+        )
+    if tally["kept"] == 0:
+        span = f" from {show(windows.start)} until {show(windows.end)}" if options.time else ""
+        raise InputError(f"no impression with a user id{span}")
+    if tally["unmatched"] == tally["kept"]:
+        raise InputError(f"{options.items}: no {options.item_id} matches the log's; see --item-id")
+
+
+def _check_rows(tally: Counter[str], options: Options, plan: Plan) -> None:
+    if tally["written"] == 0:
+        raise InputError(f"no row has {plan.least:,} impressions to spare; see --min-impressions")
+    if tally["featureless"] == tally["written"]:
+        raise InputError(
+            f"{options.users}: no {options.user_id} matches the log's by the start of a window; "
+            "see --user-id and --users-time"
+        )

@@ -1,0 +1,93 @@
+"""Second pass: put each partition in order, and count what the plan is made from."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from training import files
+from training.prepare import users
+from training.prepare.categories import split
+from training.prepare.options import Options
+from training.prepare.spill import Spill
+from training.prepare.times import Windows
+
+
+@dataclass(frozen=True)
+class Spilled:
+    """What the first pass left on disk, and what it found."""
+
+    options: Options
+    log: Spill
+    users: Spill | None
+    windows: Windows
+    fine_clock: bool  # times have milliseconds, so two equal impressions are one logged twice
+
+    def ordered(self, partition: int) -> Path:
+        return self.log.folder / f"ordered-{partition}.parquet"
+
+
+@dataclass(frozen=True)
+class Survey:
+    tally: Counter[str]  # impressions, by what became of them
+    exposure: dict[str | None, float]  # by tag; None is no tag
+    sizes: Counter[int]  # rows, by their number of impressions
+    whole_ids: bool  # every user id is an integer
+    types: users.Types
+
+
+def survey(partition: int, spilled: Spilled) -> Survey:
+    tally: Counter[str] = Counter()
+    log = _in_order(_usable(spilled.log.scan(partition).collect(), spilled, tally))
+    log = _without_repeats(log, spilled, tally)
+    begins = (pl.col("user") != pl.col("user").shift()) | (pl.col("window").diff() != 0)
+    log = log.with_columns(row=begins.fill_null(True).cum_sum() - 1).drop("time", "item")
+    with files.replacing(spilled.ordered(partition)) as draft:
+        log.write_parquet(draft, compression="lz4", statistics=False)
+
+    shown = log["tags"].value_counts()
+    tags = split(shown["tags"]).with_columns(count=pl.lit(shown["count"]).gather("index"))
+    exposure = tags.group_by("tag").agg((pl.col("weight") * pl.col("count")).sum())
+    tally["kept"], tally["unmatched"] = len(log), log["tags"].null_count()
+    tally["several"] = round((tags["weight"] * tags["count"]).filter(tags["weight"] < 1).sum())
+    sizes = log["row"].rle().struct.field("len").value_counts()
+
+    ids, types = log["user"].unique(), {}
+    if spilled.users and spilled.options.users:
+        with files.reading(spilled.options.users):
+            known = spilled.users.scan(partition).collect()
+            ids, types = ids.append(known["user"]), dict(users.inspect(known, spilled.options))
+    whole = ids.cast(pl.Int64, strict=False).cast(pl.String).eq_missing(ids).all()
+    return Survey(tally, dict(exposure.rows()), Counter(dict(sizes.rows())), whole, types)
+
+
+def _usable(log: pl.DataFrame, spilled: Spilled, tally: Counter[str]) -> pl.DataFrame:
+    log = log.with_columns(window=spilled.windows.index_of(pl.col("time")))
+    for fault, rule in {
+        "no user": pl.col("user").is_not_null(),
+        "no time": pl.col("time").is_not_null(),
+        "outside": pl.col("window").is_between(0, spilled.windows.count - 1),
+        "no outcome": pl.col("outcome").is_not_null(),
+    }.items():
+        before, log = len(log), log.filter(rule)
+        tally[fault] = before - len(log)
+    return log
+
+
+def _in_order(log: pl.DataFrame) -> pl.DataFrame:
+    """Each user's impressions together, by time and then as the files had them."""
+    first_seen = pl.col("index").first().over("user")
+    return log.with_row_index().sort(first_seen, "time", "index").drop("index")
+
+
+def _without_repeats(log: pl.DataFrame, spilled: Spilled, tally: Counter[str]) -> pl.DataFrame:
+    if spilled.options.time is None:
+        return log
+    tied = log["time"].diff().eq_missing(0)
+    suspects = log.with_row_index().filter(tied | tied.shift(-1))
+    repeats = suspects.filter(~pl.struct(log.columns).is_first_distinct())["index"]
+    tally["repeated" if spilled.fine_clock else "alike"] = len(repeats)
+    if spilled.fine_clock and len(repeats):
+        return log.filter(pl.repeat(True, len(log), eager=True).scatter(repeats, False))
+    return log

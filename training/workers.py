@@ -1,0 +1,44 @@
+"""Where the steps of a job run. `training.cluster` has the same two methods, on Ray."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+import polars as pl
+
+from model_store.errors import InputError
+from training import files
+
+T = TypeVar("T")
+
+
+class Workers(Protocol):
+    def split(self, paths: Sequence[Path], empty_rows: bool = False) -> list[pl.LazyFrame]:
+        """The files as consecutive pieces with the same columns, each a task's worth."""
+
+    def map(self, function: Callable[..., T], items: Iterable[Any], *shared: Any) -> Iterator[T]:
+        """`function(item, *shared)` for each item, in order. A call may be repeated."""
+
+
+class ThisMachine:
+    """One task at a time: polars spreads each over the cores."""
+
+    def split(self, paths: Sequence[Path], empty_rows: bool = False) -> list[pl.LazyFrame]:
+        return [files.scan(*paths, empty_rows=empty_rows)]
+
+    def map(self, function: Callable[..., T], items: Iterable[Any], *shared: Any) -> Iterator[T]:
+        return (function(item, *shared) for item in items)
+
+
+@contextmanager
+def workers_at(address: str | None) -> Iterator[Workers]:
+    if address is None:
+        yield ThisMachine()
+        return
+    try:
+        from training.cluster import connect
+    except ModuleNotFoundError as error:
+        raise InputError(f"--ray needs `pip install 'feedmix[ray]'`: {error}") from None
+    with connect(address) as cluster:
+        yield cluster
