@@ -15,13 +15,13 @@ from starlette.types import ASGIApp
 from app.front import ASSETS, Front
 from app.http import first_fault, problem
 from app.openapi import spec_of
-from app.routes import policy, status
+from app.routes import fuse, histograms, policy, rank, status
 from app.service import Service
 from app.settings import Settings
 from model_store.errors import InputError
 
-HOT_ROUTES = (policy.POLICY, policy.BATCH)
-ROUTERS = (status.router,)
+HOT_ROUTES = (policy.POLICY, policy.BATCH, fuse.FUSE, rank.RANK)
+ROUTERS = (histograms.router, status.router)
 
 
 def create_app(settings: Settings) -> ASGIApp:

@@ -5,7 +5,9 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from app.background import every
+from app.fusion.fusion import Fusion
 from app.metrics import Pool
+from app.pages.builder import load_kernels
 from app.policy.decide import Policy
 from app.settings import Settings
 
@@ -17,6 +19,7 @@ class Service:
         self.settings = settings
         self.metrics = Pool(settings.metrics_folder)
         self.policy = Policy(settings)
+        self.fusion = Fusion(settings)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -24,6 +27,8 @@ class Service:
         async with AsyncExitStack() as stack:
             stack.callback(self.metrics.share)
             await stack.enter_async_context(self.policy.running())
+            await stack.enter_async_context(self.fusion.running())
+            load_kernels()
             await stack.enter_async_context(every(1.0, self._share_metrics))
             gc.freeze()  # or each full collection would walk numba's objects while requests wait
             yield

@@ -6,6 +6,9 @@ from pathlib import Path
 
 from model_store.errors import InputError
 
+HISTOGRAM_WINDOW = "24h"
+MAX_HISTOGRAMS = 256
+
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
@@ -14,6 +17,8 @@ class Settings:
     store: str
     recipes: Path | None
     redis_url: str | None = field(repr=False)
+    histogram_window: int  # seconds
+    max_histograms: int
     api_keys: tuple[str, ...] = field(repr=False)
     explore: float
     explore_window: int  # seconds

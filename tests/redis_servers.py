@@ -2,10 +2,8 @@
 
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
-import time
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
@@ -14,20 +12,7 @@ import pytest
 import redis
 import trustme
 
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
-def eventually(check, seconds=30):
-    """Poll until `check()` is true, and return what it gave."""
-    deadline = time.monotonic() + seconds
-    while not (result := check()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.05)
-    return result
+from tests.servers import eventually, free_port
 
 
 class RedisServer:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from app.settings import Settings, seconds_in
+from app.settings import HISTOGRAM_WINDOW, MAX_HISTOGRAMS, Settings, seconds_in
 from model_store.errors import InputError
 from model_store.store import Store
 
@@ -22,6 +22,12 @@ def serve(
     redis_url: Annotated[
         str | None, Option(help="Share score histograms here; else each worker has its own.")
     ] = None,
+    histogram_window: Annotated[str, Option(help="How long a logged score counts.")] = (
+        HISTOGRAM_WINDOW
+    ),
+    max_histograms: Annotated[
+        int, Option(min=1, help="The most overall histograms, and the most for segments.")
+    ] = MAX_HISTOGRAMS,
     host: Annotated[str, Option(help="Any but loopback needs a key.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535)] = 8000,
     workers: Annotated[int, Option(min=1, help="Processes; one for each core.")] = 1,
@@ -39,6 +45,8 @@ def serve(
     drain: Annotated[int, Option(min=0, help="Seconds to go on answering after SIGTERM.")] = 1,
 ) -> None:
     """Serve policies, fused scores and pages over HTTP. The routes are described at /docs."""
+    from app.fusion.recipe_file import read_recipes
+    from app.histograms.redis_store import check_url
     from app.server import run
 
     keys = tuple(key for given in api_key or () for key in given.replace(",", " ").split())
@@ -49,12 +57,18 @@ def serve(
     if not 0 <= explore <= 1:
         raise InputError("--explore is a fraction, from 0 to 1")
     Store(store)  # refuses a location that is neither a folder nor S3
+    if recipes:
+        read_recipes(recipes)
+    if redis_url:
+        check_url(redis_url)
     if decision_log:
         _check_writable(decision_log)
     settings = Settings(
         store=store,
         recipes=recipes,
         redis_url=redis_url,
+        histogram_window=seconds_in(histogram_window),
+        max_histograms=max_histograms,
         api_keys=keys,
         explore=explore,
         explore_window=seconds_in(explore_window),

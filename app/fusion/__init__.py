@@ -1,0 +1,1 @@
+"""Many predicted scores into one order."""

@@ -1,0 +1,72 @@
+"""Transformed values, (n_objectives, n_candidates), into one score for each candidate.
+
+No matrix product: BLAS rounds a column by its position, which would part equal candidates.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from model_store.arrays import Flags, Floats
+
+_SMALLEST, _LARGEST = np.finfo(float).smallest_normal, np.finfo(float).max
+
+
+class Combined(NamedTuple):
+    scores: Floats  # (n_candidates,) finite
+    keys: Floats  # (n_candidates,) to sort by; they differ even where tiny scores round to zero
+    parts: Floats  # (n_objectives, n_candidates) a sum's terms, or a product's factors
+
+
+class DomainError(Exception):
+    """Carries the first objective and candidate that are at fault."""
+
+    def __init__(self, faults: Flags, cause: str) -> None:
+        super().__init__(cause)
+        self.objective, self.candidate = divmod(int(faults.argmax()), faults.shape[1])
+
+
+def add(values: Floats, alphas: Floats) -> Combined:
+    terms = alphas * values
+    scores = np.add.reduce(terms)
+    if not np.isfinite(scores).all():
+        _check_finite(values, terms.cumsum(axis=0))
+        raise DomainError(np.abs(terms) == np.abs(terms).max(), "makes the sum overflow")
+    return Combined(scores, scores, terms)
+
+
+def multiply(values: Floats, alphas: Floats, biases: Floats, betas: Floats) -> Combined:
+    bases = alphas * values + biases
+    factors = bases.copy()
+    for row in np.flatnonzero(betas != 1):
+        factors[row] **= betas[row, 0]
+    running = factors.cumprod(axis=0)
+    if not (bases.min() > 0 and bases.max() <= _LARGEST):
+        _check_bases(values, bases, betas)
+    zero = ((bases == 0) & (betas > 0)).any(axis=0)
+    if ((np.minimum(factors, running) >= _SMALLEST) | zero).all() and running[-1].max() <= _LARGEST:
+        return Combined(running[-1] + 0.0, running[-1], factors)
+    logs = np.add.reduce(np.where(betas == 0, 0, betas * np.log(bases)))
+    scores = np.exp(logs)
+    if not (((scores >= _SMALLEST) | zero) & (scores <= _LARGEST)).all():
+        scores = np.exp(logs - logs.max())
+    return Combined(scores, logs, np.minimum(factors, _LARGEST))
+
+
+def _check_finite(values: Floats, weighted: Floats) -> None:
+    if (faults := ~np.isfinite(values)).any():
+        raise DomainError(faults, "has no finite value under its transform")
+    if (faults := ~np.isfinite(weighted)).any():
+        raise DomainError(faults, "overflows once it is weighted")
+
+
+def _check_bases(values: Floats, bases: Floats, betas: Floats) -> None:
+    _check_finite(values, bases)
+    if (faults := bases < 0).any():
+        raise DomainError(
+            faults,
+            "makes alpha·s + bias negative, which would reverse a product's order; raise the bias,"
+            " or give an unwanted action a positive alpha and a negative beta",
+        )
+    if (faults := (bases == 0) & (betas < 0)).any():
+        raise DomainError(faults, "puts 0 to a negative power; raise the bias")

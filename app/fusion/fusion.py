@@ -1,0 +1,194 @@
+"""A request's candidates into their fused order, for /fuse and /rank."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import NamedTuple, get_args
+
+import numpy as np
+import orjson
+
+from app.background import every
+from app.fusion.combine import Combined, DomainError, add, multiply
+from app.fusion.recipe import Objective, Recipe, Transform
+from app.fusion.recipe_file import RecipeFile
+from app.fusion.request import Candidates, FuseRequest, Ids, parse
+from app.fusion.transforms import TRANSFORMS, rank
+from app.histograms.histograms import Histograms
+from app.histograms.mirror import ENOUGH
+from app.histograms.store import Name
+from app.metrics import Counter
+from app.settings import Settings
+from model_store.arrays import Array, Floats
+from model_store.errors import InputError
+
+DEGRADED = Counter(
+    "feedmix_degraded_total",
+    "Answers in which an objective's histogram was too `thin`, or past the `cap`.",
+    "objective",
+    "reason",
+)
+PERCENTILES = Counter("feedmix_percentiles_total", "Percentiles served.", "objective")
+PERCENTILE_SUM = Counter(
+    "feedmix_percentile_sum_total",
+    "The sum of the percentiles served. Their mean drifts from 0.5 when the scores shift.",
+    "objective",
+)
+
+
+class Lookup(NamedTuple):
+    """What became of one `percentile` objective."""
+
+    names: list[Name]  # the segment's histogram, if there is a segment, then the overall one
+    scores: Floats  # without the nulls
+    served: Floats | None  # their percentiles; None if ranks stood in
+    reason: str | None  # why the answer is degraded
+
+
+class Fused(NamedTuple):
+    ids: Ids
+    order: Array  # places in `ids`, best first, cut to `top_k`
+    recipe: Recipe
+    values: Floats  # (n_objectives, n_candidates) transformed
+    combined: Combined
+    lookups: dict[str, Lookup]
+
+
+class Fusion:
+    def __init__(self, settings: Settings) -> None:
+        self.recipes = RecipeFile(settings.recipes)
+        self.histograms = Histograms(
+            settings.redis_url, settings.histogram_window, settings.max_histograms
+        )
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        await self.recipes.reload()
+        self._load_kernels()
+        async with self.histograms.running(), every(1.0, self.recipes.reload):
+            yield
+
+    def _load_kernels(self) -> None:
+        objectives = {t: {"transform": t} for t in get_args(Transform) if t != "isotonic"}
+        scores = dict.fromkeys(objectives, (0, 1))
+        body = {"ids": [1, 2], "scores": scores, "recipe": {"objectives": objectives}}
+        self.fuse(*parse(FuseRequest, orjson.dumps(body)))
+
+    @np.errstate(all="ignore")  # a fault shows as NaN or infinity, and is named once combined
+    def fuse(self, request: FuseRequest, candidates: Candidates) -> Fused:
+        """Leaves no trace. `answer` once the request is sure to succeed."""
+        named = request.recipe
+        recipe = self.recipes.get(named) if isinstance(named, str) else named
+        alphas, ids, lookups = _alphas(recipe, request.weights), candidates.ids, {}
+        values = np.empty((len(recipe.objectives), len(ids)))
+        if not ids:
+            return Fused(ids, np.empty(0, np.intp), recipe, values, add(values, alphas), {})
+        for row, (name, objective) in enumerate(recipe.objectives.items()):
+            scores, present = _scores_for(name, objective, candidates)
+            if objective.transform == "percentile":
+                values[row], lookups[name] = self._look_up(name, request, scores, present)
+            else:
+                values[row] = TRANSFORMS[objective.transform](scores, objective)
+        combined = _combine(recipe, values, alphas, candidates)
+        order = _order(combined.keys, ids)[: request.top_k]
+        return Fused(ids, order, recipe, values, combined, lookups)
+
+    def _look_up(
+        self, objective: str, request: FuseRequest, scores: Floats, present: Array | slice
+    ) -> tuple[Floats, Lookup]:
+        names = [Name(objective, request.score_version)]
+        if request.segment:
+            names.insert(0, Name(objective, request.score_version, request.segment))
+        reason = None if all(map(self.histograms.has_room, names)) else "cap"
+        if percentiles := self.histograms.best(names):
+            values = percentiles.of(scores)
+            return values, Lookup(names, scores[present], values[present], reason)
+        return rank(scores), Lookup(names, scores[present], None, reason or "thin")
+
+    def answer(self, request: FuseRequest, fused: Fused, picks: Array) -> dict[str, object]:
+        """Record the scores, and describe the candidates at `picks`."""
+        ids, degraded = fused.ids, {}
+        for name, lookup in fused.lookups.items():
+            label = self.histograms.label(name)
+            if request.record:
+                self.histograms.record(lookup.names, lookup.scores)
+            if lookup.served is not None:
+                PERCENTILES.add(label, by=len(lookup.served))
+                PERCENTILE_SUM.add(label, by=float(np.add.reduce(lookup.served)))
+            if lookup.reason:
+                DEGRADED.add(label, lookup.reason)
+                degraded[name] = self._why(lookup)
+        answer = {
+            "ids": [ids[pick] for pick in picks.tolist()],
+            "scores": fused.combined.scores[picks],
+            "degraded": degraded,
+        }
+        if request.explain:
+            rows = zip(fused.recipe.objectives, fused.values, fused.combined.parts, strict=True)
+            answer["explain"] = {
+                name: {"values": values[picks], "contributions": parts[picks]}
+                for name, values, parts in rows
+            }
+        return answer
+
+    def _why(self, lookup: Lookup) -> str:
+        cause = f"fewer than {ENOUGH} scores are logged"
+        if lookup.reason == "cap":
+            cause = f"the cap of {self.histograms.cap} histograms (--max-histograms) is reached"
+        used = "rank within the request" if lookup.served is None else "overall histogram"
+        return f"{cause}; used the {used}"
+
+
+def _alphas(recipe: Recipe, weights: dict[str, float] | None) -> Floats:
+    """(n_objectives, 1)"""
+    if not weights:
+        alphas: Floats = recipe.columns[0]
+        return alphas
+    if unknown := weights.keys() - recipe.objectives.keys():
+        field = f"weights.{min(unknown)}"
+        raise InputError(f"{field}: the recipe has only {', '.join(recipe.objectives)}", field)
+    return np.array([[weights.get(name, term.alpha)] for name, term in recipe.objectives.items()])
+
+
+def _scores_for(
+    name: str, objective: Objective, candidates: Candidates
+) -> tuple[Floats, Array | slice]:
+    """The scores with nulls filled in, and an index of those that were not null."""
+    scores, field = candidates.scores.get(name), f"scores.{name}"
+    if scores is None:
+        raise InputError(f"{field}: the recipe needs it, and the request lacks it", field)
+    if not (candidates.has_nulls and (nulls := np.isnan(scores)).any()):
+        return scores, slice(None)
+    if objective.missing is None:
+        id_ = candidates.ids[nulls.argmax()]
+        message = f"{field}: candidate {id_!r} is null, and the recipe gives no `missing` score"
+        raise InputError(message, field)
+    return np.where(nulls, objective.missing, scores), ~nulls
+
+
+def _combine(recipe: Recipe, values: Floats, alphas: Floats, candidates: Candidates) -> Combined:
+    try:
+        if recipe.combine == "sum":
+            return add(values, alphas)
+        return multiply(values, alphas, *recipe.columns[1:])
+    except DomainError as error:
+        name, objective = list(recipe.objectives.items())[error.objective]
+        id_, score = candidates.ids[error.candidate], candidates.scores[name][error.candidate]
+        subject = f"scores.{name}: candidate {id_!r} ({objective.transform} of {score:g})"
+        raise InputError(f"{subject} {error}", f"scores.{name}") from None
+
+
+def _order(keys: Floats, ids: Ids) -> Array:
+    """Highest first, and ties by id: integers, then strings. Only tied ids are ever compared."""
+    order = (-keys).argsort()
+    falling = keys[order]
+    same = falling[1:] == falling[:-1]
+    if same.any():
+        tied = np.append(same, False) | np.append(False, same)
+        places = order[tied].tolist()
+        try:
+            places.sort(key=ids.__getitem__)
+        except TypeError:
+            places.sort(key=lambda place: (isinstance(ids[place], str), ids[place]))
+        by_id = np.array(places)
+        order[tied] = by_id[(-keys[by_id]).argsort(kind="stable")]
+    return order

@@ -1,0 +1,177 @@
+"""A request's body into its settings and its columns of candidates.
+
+Turning 4,000 scores into Python floats would cost more than all the rest of a request, so simdjson
+copies each column straight into an array. Whatever it cannot vouch for, a null or any fault, goes
+through pydantic, which accepts the same requests and names what is wrong with the others.
+"""
+
+import functools
+import re
+from collections import Counter
+from contextlib import suppress
+from typing import Annotated, Any, NamedTuple, TypeVar
+
+import numpy as np
+import orjson
+import simdjson
+from pydantic import BeforeValidator, Field, PlainValidator, SkipValidation, StrictBool, StrictFloat
+from pydantic_core import from_json
+
+from app.fusion.recipe import MAX_NAME, MAX_OBJECTIVES, Label, Recipe
+from app.http import Body, loads, validated
+from model_store.arrays import Bins, Floats
+from model_store.errors import InputError
+from model_store.jit import kernel
+
+MAX_CANDIDATES = 10_000
+
+Ids = list[Any]  # strings and integers
+_Column = Annotated[list[StrictFloat | None], Field(max_length=MAX_CANDIDATES, fail_fast=True)]
+Tag = Annotated[
+    str,
+    Field(max_length=MAX_NAME),
+    BeforeValidator(
+        lambda tag: "" if tag is None else str(tag) if type(tag) is int else tag,
+        json_schema_input_type=Annotated[str, Field(max_length=MAX_NAME)] | int | None,
+    ),
+]
+_NESTED = (simdjson.Object, simdjson.Array)
+# simdjson ends a key at NUL, and an escaped bracket would upset the count of brackets.
+_AWKWARD_ESCAPE = re.compile(rb"\\u00(00|5[bB])")
+
+
+def _name_or_recipe(value: object) -> str | Recipe:
+    """A union's errors would name the branch that was not meant."""
+    if value is None:
+        return "default"
+    return value if isinstance(value, str | Recipe) else Recipe.model_validate(value)
+
+
+class FuseRequest(Body):
+    ids: SkipValidation[list[str | int]] = Field(
+        description='Strings or 64-bit integers, each once; 7 and "7" are the same id.',
+        json_schema_extra={"maxItems": MAX_CANDIDATES},
+    )
+    scores: dict[Label, _Column] = Field(
+        max_length=MAX_OBJECTIVES, description="For each objective, a score for each id."
+    )
+    recipe: Annotated[
+        str | Recipe, PlainValidator(_name_or_recipe, json_schema_input_type=str | Recipe | None)
+    ] = Field("default", description="A name from the recipes file, or the recipe itself.")
+    weights: dict[Label, StrictFloat] | None = Field(
+        None, max_length=MAX_OBJECTIVES, description="Alphas that replace the recipe's."
+    )
+    top_k: Annotated[int, Field(strict=True, ge=1)] | None = Field(
+        None, description="Keep only this many of the best candidates."
+    )
+    explain: StrictBool = Field(False, description="Add each objective's part in each score.")
+    record: StrictBool = Field(True, description="Log the scores of `percentile` objectives.")
+    score_version: Tag = Field("", description="The ranking model's; each has its own histograms.")
+    segment: Tag = Field("", description="Divides a histogram further, such as by country.")
+
+
+class Candidates(NamedTuple):
+    ids: Ids
+    scores: dict[str, Floats]  # each (n_candidates,), with NaN for null
+    has_nulls: bool
+    categories: bytes  # JSON without spaces, as the page builder reads it
+
+
+Request = TypeVar("Request", bound=FuseRequest)
+
+
+def parse(model: type[Request], body: bytes) -> tuple[Request, Candidates]:
+    """Read the columns from the candidates: those of the request may be left empty."""
+    try:
+        fields, candidates = _split(body)
+    except (ValueError, TypeError, KeyError, AttributeError, RuntimeError):
+        request, candidates = _parse_with_care(model, body)
+    else:
+        request = validated(model, fields)
+    _check_ids(candidates.ids)
+    for name, scores in candidates.scores.items():
+        if len(scores) != len(candidates.ids):
+            counts = f"{len(scores)} scores for {len(candidates.ids)} ids"
+            raise InputError(f"scores.{name}: {counts}", f"scores.{name}")
+    return request, candidates
+
+
+def _split(body: bytes) -> tuple[dict[str, Any], Candidates]:
+    if b"\\" in body and _AWKWARD_ESCAPE.search(body):
+        raise ValueError
+    document: Any = simdjson.Parser().parse(body)
+    ids, columns = document["ids"], document["scores"]
+    _check_size(len(ids), len(columns))
+    scores = {name: np.frombuffer(columns[name].as_buffer(of_type="d")) for name in columns}
+    fields: dict[str, Any] = {"ids": [], "scores": dict.fromkeys(scores, ())}
+    categories, brackets = b"", 1 + len(scores)
+    for name in document:
+        if name in fields:
+            continue
+        value = fields[name] = document[name]
+        if isinstance(value, _NESTED):
+            text: Any = value.mini
+            brackets += _brackets_in(text)
+            if name == "categories":
+                fields[name], categories = [], text
+            else:
+                fields[name] = _recipe_in(text) if name == "recipe" else orjson.loads(text)
+    # `as_buffer` flattens a nested list, which leaves a bracket that nothing accounts for.
+    if (
+        brackets != _brackets_in(body)
+        or len(fields) != len(document)
+        or len(scores) != len(columns)
+    ):
+        raise ValueError
+    return fields, Candidates(ids.as_list(), scores, False, categories)
+
+
+def _brackets_in(text: bytes) -> int:
+    return _occurrences(np.frombuffer(text, np.uint8), ord("["))
+
+
+@kernel
+def _occurrences(text: Bins, byte: int) -> int:
+    count = np.int32(0)
+    for found in text:
+        count = np.int32(count + (found == np.uint8(byte)))
+    return int(count)
+
+
+@functools.lru_cache(maxsize=64)
+def _recipe_in(text: bytes) -> Recipe:
+    return Recipe.model_validate(orjson.loads(text))
+
+
+def _parse_with_care(model: type[Request], body: bytes) -> tuple[Request, Candidates]:
+    try:
+        fields = loads(body)
+    except InputError:
+        with suppress(ValueError):  # NaN is not JSON, but a parser that takes it can say where
+            validated(model, from_json(body, allow_inf_nan=True))
+        raise
+    request = validated(model, fields)
+    if not isinstance(request.ids, list):
+        raise InputError("ids: must be a list", "ids")
+    _check_size(len(request.ids), len(request.scores))
+    scores = {name: np.array(column, np.float64) for name, column in request.scores.items()}
+    return request, Candidates(request.ids, scores, True, orjson.dumps(fields.get("categories")))
+
+
+def _check_size(candidates: int, objectives: int) -> None:
+    if candidates > MAX_CANDIDATES:
+        raise InputError(f"ids: {candidates} is over the limit of {MAX_CANDIDATES}", "ids")
+    if objectives > MAX_OBJECTIVES:
+        message = f"scores: {objectives} objectives is over the limit of {MAX_OBJECTIVES}"
+        raise InputError(message, "scores")
+
+
+def _check_ids(ids: Ids) -> None:
+    kinds = set(map(type, ids))
+    if not kinds <= {str, int}:
+        field = f"ids.{next(n for n, id_ in enumerate(ids) if type(id_) not in (str, int))}"
+        raise InputError(f"{field}: must be a string or a 64-bit integer", field)
+    spelt = ids if len(kinds) == 1 else list(map(str, ids))
+    if len(set(spelt)) < len(ids):
+        repeated = Counter(spelt).most_common(1)[0][0]
+        raise InputError(f"ids: {repeated!r} is repeated", "ids")

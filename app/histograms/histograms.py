@@ -1,0 +1,118 @@
+"""The histograms as requests use them. Nothing that a request calls waits on the store."""
+
+import asyncio
+import collections
+import time
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+import numpy as np
+
+from app.background import every
+from app.histograms.buffer import Buffer
+from app.histograms.mirror import ENOUGH, UNRECORDED, Mirror
+from app.histograms.percentiles import Percentiles, percentiles_of
+from app.histograms.redis_store import RedisStore
+from app.histograms.store import MemoryStore, Name, UnreachableError
+from app.histograms.tally import merged, tally_of
+from app.labels import FirstNames
+from app.logs import log
+from app.metrics import Counter, Gauge, Labels
+from model_store.arrays import Floats
+
+_INTERVAL = 1.0  # seconds between flushes
+_FIRST_READ = 1.0  # seconds that a starting worker waits for what the store already holds
+
+REDIS_ERRORS = Counter("feedmix_redis_errors_total", "Flushes that Redis failed.")
+REDIS_UP = Gauge("feedmix_redis_up", "Whether the last flush reached Redis.", merge=min)
+STALENESS = Gauge("feedmix_histogram_staleness_seconds", "Time since histograms were last read.")
+HISTOGRAMS = Gauge("feedmix_histograms", "Histograms in use, overall or of a segment.", "kind")
+CAP = Gauge("feedmix_histograms_cap", "The most histograms of each kind.")
+VALUES = Gauge("feedmix_histogram_values", "Scores in the window, of every version.", "objective")
+UNSENT = Gauge("feedmix_unsent_scores", "Scores that wait for Redis to return.", merge=sum)
+
+
+class Histograms:
+    """Belongs to the event loop's thread."""
+
+    def __init__(self, redis_url: str | None, window: int, cap: int) -> None:
+        self.cap = cap
+        self.label = FirstNames().label
+        self._redis = RedisStore(redis_url, window, cap) if redis_url else None
+        self._mirror = Mirror(self._redis or MemoryStore(window, cap))
+        self._buffer = Buffer()
+        self._names: dict[str, set[Name]] = {"overall": set(), "segment": set()}
+        self._failure: str | None = None
+        self._read_at = time.monotonic()
+
+    def get(self, name: Name) -> Percentiles | None:
+        view = self._mirror.views.get(name)
+        return view.percentiles if view else None
+
+    def best(self, names: list[Name]) -> Percentiles | None:
+        """The first of these histograms that holds enough values."""
+        for name in names:
+            if (found := self.get(name)) and found.values >= ENOUGH:
+                return found
+        return None
+
+    def has_room(self, name: Name) -> bool:
+        names = self._names[name.kind]
+        return name in names or len(names) < self.cap
+
+    def record(self, names: list[Name], scores: Floats) -> None:
+        admitted = []
+        for name in names:
+            if self.has_room(name):
+                self._names[name.kind].add(name)
+                admitted.append(name)
+            else:
+                UNRECORDED.add("cap", by=len(scores))
+        if admitted and (passed_over := self._buffer.add(admitted, scores)):
+            UNRECORDED.add("sampled", by=passed_over)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        percentiles_of(merged([tally_of(np.zeros(1))])).of(np.zeros(1))  # loads the kernels
+        self._watch()
+        async with AsyncExitStack() as stack:
+            if self._redis:
+                stack.callback(self._redis.close)
+            stack.push_async_callback(self.flush)
+            first = asyncio.create_task(self.flush())
+            await asyncio.wait([first], timeout=_FIRST_READ)
+            await stack.enter_async_context(every(_INTERVAL, self.flush))
+            yield
+
+    async def flush(self) -> None:
+        """Send what was recorded, and read what has changed."""
+        buffer, self._buffer = self._buffer, Buffer()
+        try:
+            await asyncio.to_thread(self._mirror.sync, buffer)
+        except UnreachableError as error:
+            REDIS_ERRORS.add()
+            if not self._failure:
+                log.warning("%s; serving the last percentiles, and holding new scores.", error)
+            self._failure = str(error)
+        else:
+            if self._failure:
+                log.info("Redis is back.")
+            self._failure, self._read_at = None, time.monotonic()
+        names = self._mirror.names
+        self._names = {kind: {name for name in names if name.kind == kind} for kind in self._names}
+
+    def _watch(self) -> None:
+        STALENESS.watch(lambda: {(): time.monotonic() - self._read_at})
+        HISTOGRAMS.watch(lambda: {(kind,): len(names) for kind, names in self._names.items()})
+        CAP.watch(lambda: {(): self.cap})
+        VALUES.watch(self._values)
+        UNSENT.watch(lambda: {(): self._mirror.unsent})
+        if self._redis:
+            REDIS_UP.watch(lambda: {(): self._failure is None})
+
+    def _values(self) -> dict[Labels, int]:
+        values = collections.Counter[Labels]()
+        for name, view in self._mirror.views.items():
+            if not name.segment:
+                values[(self.label(name.objective),)] += view.percentiles.values
+        return values

@@ -1,0 +1,1 @@
+"""Fused order and shares into the next page."""
