@@ -42,9 +42,16 @@ def fit(job: Job, penalty: float | None) -> Fit:
             convergence.append([len(trees), error := _sampling_error(answers)])
             if job.trees is None and len(trees) >= MIN_TREES and error <= TOLERANCE:
                 break
-    settings = {"trees": len(trees), "depth": DEPTH, "min_leaf": MIN_LEAF, "intervals": N_INTERVALS}
-    about = settings | {"penalty": penalty, "convergence": convergence}
-    return Fit(_averaged(trees, n_categories), no_curves(n_categories), about)
+    settings = {
+        "trees": len(trees),
+        "depth": DEPTH,
+        "min_leaf": MIN_LEAF,
+        "intervals": N_INTERVALS,
+        "penalty": penalty,
+        "convergence": convergence,
+        "convergence_measure": "the squared distance to the shares of an endless forest",
+    }
+    return Fit(_averaged(trees, n_categories), no_curves(n_categories), settings)
 
 
 def _prepare(shard: Shard, sketch: Sketch) -> None:

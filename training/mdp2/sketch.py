@@ -35,8 +35,8 @@ def fit_sketch(shares: Floats, outcome: Floats) -> Sketch:
 
 def _quantiles(shares: Floats) -> Floats:
     """The least share counts once, or a rare category's zeros would take every quantile."""
-    least = shares.min()
-    return np.quantile(np.append(shares[shares > least], least), np.linspace(0, 1, N_INTERVALS + 1))
+    kept = np.append(shares[shares > shares.min()], shares.min())
+    return np.asarray(np.quantile(kept, np.linspace(0, 1, N_INTERVALS + 1)))
 
 
 def sketched(shard: Shard, sketch: Sketch) -> Sketched:
