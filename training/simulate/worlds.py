@@ -17,6 +17,7 @@ from model_store.arrays import Array
 
 TRAIN, TEST, HOLDOUT = 1, 2, 3  # parts
 TEST_ROWS = 10_000
+PAPER_CATEGORIES = "film", "food", "game", "life", "outdoors", "beauty"
 
 
 @dataclass
@@ -71,7 +72,7 @@ def paper(_: Generator, rng: Generator, n: int) -> Users:
     features |= {"city": rng.integers(0, 5, n), "x_alpha": alpha, "x_beta": beta}
     young, taught, high = age < 45, edu >= 2, alpha >= 0.5
     extra = [0.2 * taught, 0.2 * high, 0.3 * young, 0.3 * ~young, 0.2 * ~taught, 0.2 * ~high]
-    best = 0.05 + np.stack(extra, 1)  # film, food, game, life, outdoors, beauty
+    best = 0.05 + np.stack(extra, 1)
     logged = normalised(rng.integers(0, 101, (n, 6)) + 1e-9)
     usual = np.full((n, 6), 1 / 6)
     return Users(features, usual, logged, best, lambda t: 2 - np.abs(t - best).sum(1), np.ones(n))
