@@ -24,13 +24,12 @@ services:
     <<: *feedmix
     environment:
       FEEDMIX_ALLOW_NO_KEY: "true" # set FEEDMIX_API_KEY before you publish the port more widely
-      FEEDMIX_RECIPES: /etc/feedmix/recipes.toml
       FEEDMIX_REDIS_URL: redis://redis:6379
       FEEDMIX_EXPLORE: "0.05"
       FEEDMIX_DECISION_LOG: decisions
       FEEDMIX_WORKERS: "2"
     ports: ["127.0.0.1:8000:8000"]
-    volumes: [data:/opt/data, ./deploy/recipes:/etc/feedmix:ro]
+    volumes: [data:/opt/data]
     depends_on: [redis]
     restart: unless-stopped
     stop_grace_period: 30s

@@ -45,11 +45,11 @@ def run(settings: Settings, host: str, port: int, workers: int, drain: int) -> N
     if workers == 1:
         for stop in (signal.SIGTERM, signal.SIGINT):  # uvicorn raises it again, once it is done
             signal.signal(stop, lambda *_: sys.exit(0))
-        server = uvicorn.Server(configure(partial(_worker, settings)))
+        server = uvicorn.Server(configure(app=partial(_worker, settings)))
         server.run(sockets)
         sys.exit(not server.started)
     with tempfile.TemporaryDirectory(prefix="feedmix-metrics-") as folder:
-        config = configure(partial(_worker, replace(settings, metrics_folder=Path(folder))))
+        config = configure(app=partial(_worker, replace(settings, metrics_folder=Path(folder))))
         supervisor = Multiprocess(config, sockets)
         supervisor.run()
     sys.exit(any((worker.exitcode or 0) > 0 for worker in supervisor.processes))

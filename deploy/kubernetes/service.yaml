@@ -23,7 +23,7 @@ spec:
       containers:
         - name: feedmix
           image: feedmix
-          args: [serve, --recipes, /etc/feedmix/recipes.toml, --drain, "10"]
+          args: [serve, --drain, "10"]
           envFrom:
             - configMapRef: { name: feedmix }
             - secretRef: { name: feedmix }
@@ -47,11 +47,9 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: { drop: [ALL] }
           volumeMounts:
-            - { name: recipes, mountPath: /etc/feedmix }
             - { name: data, mountPath: /opt/data }
             - { name: tmp, mountPath: /tmp }
       volumes:
-        - { name: recipes, configMap: { name: feedmix-recipes } }
         - { name: data, emptyDir: {} }
         - { name: tmp, emptyDir: {} }
 ---

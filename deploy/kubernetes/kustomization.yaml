@@ -1,10 +1,10 @@
-# Before `kubectl apply -k deploy`, set the image and the addresses below, and make the Secret:
+# Before `kubectl apply -k deploy/kubernetes`, set the image and the addresses below, and make the Secret:
 #   kubectl create secret generic feedmix --from-literal=FEEDMIX_API_KEY=... \
 #     --from-literal=FEEDMIX_REDIS_URL=... \
 #     --from-literal=AWS_ACCESS_KEY_ID=... --from-literal=AWS_SECRET_ACCESS_KEY=...
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-resources: [kubernetes/service.yaml, kubernetes/training.yaml]
+resources: [service.yaml, training.yaml]
 images:
   - name: feedmix
     newName: registry.example.com/feedmix
@@ -14,6 +14,3 @@ configMapGenerator:
     literals:
       - FEEDMIX_STORE=s3://YOUR_BUCKET/feedmix
       - AWS_REGION=us-east-1
-  - name: feedmix-recipes
-    options: { disableNameSuffixHash: true } # an edit is reloaded, with no rollout
-    files: [recipes/recipes.toml]

@@ -1,0 +1,104 @@
+"""Whether each way to install gives a working Feedmix: outside the checkout, read-only, not root.
+
+    python -m benchmarks.installs [--python /usr/bin/python3]
+
+Checks the last commit, with uv. The Dockerfile's steps are replayed in a scratch folder, so no
+Docker engine is needed. Under root, the programs run as `nobody`, who must be able to run --python.
+"""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import typer
+
+from tests.servers import Server, free_port
+
+run = partial(subprocess.run, check=True, stdout=sys.stderr)
+UNPRIVILEGED = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"] * (os.geteuid() == 0)
+
+
+def main(python: str = sys.executable) -> None:
+    print("| install | ran | examples from /docs that worked |\n|---|---|---|")
+    for check in (from_wheel, from_git_url, from_dockerfile):
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(scratch)
+            folder.chmod(0o755)
+            run(["git", "clone", "--quiet", Path.cwd(), folder / "clone"])
+            print(check(folder, python), flush=True)
+
+
+def from_wheel(folder: Path, python: str) -> str:
+    run(["uv", "build", "--quiet", "--wheel", "--out-dir", folder, folder / "clone"])
+    return f"| wheel | demo | {_demo(folder, python, *folder.glob('*.whl'))} |"
+
+
+def from_git_url(folder: Path, python: str) -> str:
+    return f"| git URL | demo | {_demo(folder, python, f'git+file://{folder}/clone')} |"
+
+
+def _demo(folder: Path, python: str, requirement: object) -> str:
+    _new_environment(folder / "venv", python)
+    run([folder / "venv/bin/python", "-m", "pip", "install", "--quiet", requirement])
+    shutil.rmtree(folder / "clone")
+    run(["chmod", "-R", "a+rX,a-w", folder / "venv"])
+    feedmix = _as_a_user(folder / "work", folder / "venv/bin/feedmix")
+    with Server(program=[*feedmix, "demo"], env={"HOME": "/nonexistent"}) as server:
+        return _try_examples(server)
+
+
+def from_dockerfile(folder: Path, python: str) -> str:
+    _new_environment(folder / "base", python)
+    env = os.environ | {"PATH": f"{folder}/base/bin:{os.defpath}"}
+    steps = (folder / "clone/Dockerfile").read_text().replace("/opt/", f"{folder}/opt/")
+    here, health = folder, ""
+    for verb, _, rest in (line.partition(" ") for line in steps.splitlines()):
+        if verb == "WORKDIR":
+            (here := Path(rest)).mkdir(parents=True, exist_ok=True)
+        elif verb == "ENV":
+            env |= dict(pair.split("=") for pair in shlex.split(rest.replace("$PATH", env["PATH"])))
+        elif verb == "COPY" and not rest.startswith("--from"):
+            run(["cp", "-R", *rest.split()[:-1], here], cwd=folder / "clone")
+        elif verb == "RUN":
+            owners = "-o 10001 -g 10001"  # only root may give a folder away
+            run(rest.replace(owners, ""), shell=True, cwd=here, env=env)
+        elif verb == "HEALTHCHECK":
+            health = rest.partition(" CMD ")[2]
+    for left_behind in ("clone", "opt/source"):
+        shutil.rmtree(folder / left_behind)
+    run(["chmod", "-R", "a+rX,a-w", folder / "opt/feedmix"])
+    env |= {"FEEDMIX_HOST": "127.0.0.1", "FEEDMIX_PORT": str(port := free_port())}
+    feedmix = _as_a_user(here, "feedmix")
+    run([*feedmix, "simulate", "paper", "--out", "simulated.parquet"], env=env)
+    run([*feedmix, "train", "simulated.parquet"], env=env)
+    with Server(program=[*feedmix, "serve"], env=env, port=port) as server:
+        run(health, shell=True, env=env)
+        return f"| Dockerfile | simulate, train, serve, health check | {_try_examples(server)} |"
+
+
+def _new_environment(folder: Path, python: str) -> None:
+    run(["uv", "venv", "--quiet", "--seed", "--python", python, folder])
+
+
+def _as_a_user(folder: Path, program: object) -> list[object]:
+    """A command that runs in `folder`, the one place that it can write to."""
+    folder.mkdir(exist_ok=True)
+    folder.chmod(0o777)
+    return [*UNPRIVILEGED, "env", "--chdir", folder, program]
+
+
+def _try_examples(server: Server) -> str:
+    examples = server.examples()
+    for path, body in examples.items():
+        server.ask(path, body)
+    server.get("/docs/assets/swagger-ui-bundle.js").raise_for_status()
+    return ", ".join(examples)
+
+
+if __name__ == "__main__":
+    typer.run(main)
