@@ -1,1 +1,1 @@
-"""Other ways to learn a policy. Each module has `fit(logs) -> policy`, and needs the peers."""
+"""Other ways to learn a policy. A method's module has `fit(logs) -> policy`."""

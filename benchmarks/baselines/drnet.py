@@ -4,31 +4,20 @@ stratum of the share that sees the share at every layer. Tunes weight decay and 
 import torch
 from torch import Tensor
 
+from benchmarks.baselines.doses import HEAD, WIDTH, DoseNetwork, Stacked, fit_peaks
 from benchmarks.baselines.logs import Logs, Policy
-from benchmarks.baselines.networks import (
-    Network,
-    Stacked,
-    best_network,
-    peak_policy,
-    representation,
-    tensor,
-)
-from benchmarks.baselines.nuisance import relative
 
-STRATA, WIDTH, HEAD = 5, 32, 8
+STRATA = 5
 
 
-class DRNet(Network):
+class DRNet(DoseNetwork):
     def __init__(self, logs: Logs) -> None:
-        super().__init__()
-        n = logs.t.shape[1]
-        self.top = tensor(logs.share_range()[1]) + 1e-6
-        self.represent = representation(n, logs.x.shape[1], WIDTH)
-        self.hidden = Stacked(n, WIDTH + 1, STRATA * HEAD)
-        self.out = Stacked(n, HEAD + 1, STRATA)
+        super().__init__(logs)
+        self.hidden = Stacked(self.n, WIDTH + 1, STRATA * HEAD)
+        self.out = Stacked(self.n, HEAD + 1, STRATA)
 
     def forward(self, x: Tensor, t: Tensor) -> Tensor:
-        dose = (t / self.top).clamp(max=1).T[..., None]
+        dose = self.dose(t)
         stratum = (dose * STRATA).long().clamp(max=STRATA - 1)
         centred = 2 * (dose * STRATA - stratum) - 1  # from -1 to 1 across the stratum
         heads = self.hidden(torch.cat([self.represent(x), centred], 2))
@@ -37,6 +26,4 @@ class DRNet(Network):
 
 
 def fit(logs: Logs) -> Policy:
-    torch.manual_seed(0)
-    network = best_network(DRNet(logs), relative(logs), decays=(0.1, 1.0), epochs=15)
-    return peak_policy(network, logs)
+    return fit_peaks(DRNet, logs)

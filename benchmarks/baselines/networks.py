@@ -1,4 +1,4 @@
-"""What the neural baselines share: one training loop, and a network for each category."""
+"""What the neural baselines share: one training loop."""
 
 import copy
 from collections.abc import Iterable
@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from benchmarks.baselines.logs import Logs, Policy, normalised_peaks
+from benchmarks.baselines.logs import Logs
 from model_store.arrays import Floats
 
 BATCH = 256
@@ -18,23 +18,6 @@ class Network(nn.Module):
 
     def loss(self, x: Tensor, t: Tensor, y: Tensor) -> Tensor:
         return (self(x, t) - y).square().mean()
-
-
-class Stacked(nn.Module):
-    """A separate linear layer for each category, so that their networks train in one pass."""
-
-    def __init__(self, n_categories: int, inputs: int, outputs: int) -> None:
-        super().__init__()
-        self.weight = nn.Parameter(torch.randn(n_categories, inputs, outputs) / inputs**0.5)
-        self.bias = nn.Parameter(torch.zeros(n_categories, 1, outputs))
-
-    def forward(self, z: Tensor) -> Tensor:
-        return torch.baddbmm(self.bias, z.expand(len(self.weight), -1, -1), self.weight)
-
-
-def representation(n_categories: int, inputs: int, width: int) -> nn.Module:
-    first, second = Stacked(n_categories, inputs, width), Stacked(n_categories, width, width)
-    return nn.Sequential(first, nn.ReLU(), second, nn.ReLU())
 
 
 def tensor(values: Floats) -> Tensor:
@@ -68,13 +51,3 @@ def _train(
         if error < best[0]:
             best = error, copy.deepcopy(network)
     return best
-
-
-def peak_policy(network: Network, logs: Logs) -> Policy:
-    grid = logs.share_grid()
-
-    def policy(x: Floats) -> Floats:
-        curves = [network(tensor(x), t.expand(len(x), -1)).T for t in tensor(grid)]
-        return normalised_peaks(grid, torch.stack(curves).numpy())
-
-    return policy

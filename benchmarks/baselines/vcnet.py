@@ -8,41 +8,27 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from benchmarks.baselines.doses import HEAD, WIDTH, DoseNetwork, Stacked, fit_peaks
 from benchmarks.baselines.logs import Logs, Policy
-from benchmarks.baselines.networks import (
-    Network,
-    Stacked,
-    best_network,
-    peak_policy,
-    representation,
-    tensor,
-)
-from benchmarks.baselines.nuisance import relative
 
-SPLINES, WIDTH, HEAD, DENSITY_BINS = 5, 32, 8, 10
+SPLINES, DENSITY_BINS = 5, 10
 
 
-class VCNet(Network):
+class VCNet(DoseNetwork):
     def __init__(self, logs: Logs) -> None:
-        super().__init__()
-        n = logs.t.shape[1]
-        self.top = tensor(logs.share_range()[1]) + 1e-6
-        self.represent = representation(n, logs.x.shape[1], WIDTH)
-        self.hidden = Stacked(n, WIDTH, SPLINES * HEAD)
-        self.out = Stacked(n, HEAD, SPLINES)
-        self.density = Stacked(n, WIDTH, DENSITY_BINS)
+        super().__init__(logs)
+        self.hidden = Stacked(self.n, WIDTH, SPLINES * HEAD)
+        self.out = Stacked(self.n, HEAD, SPLINES)
+        self.density = Stacked(self.n, WIDTH, DENSITY_BINS)
 
     def forward(self, x: Tensor, t: Tensor) -> Tensor:
-        return self._outcome(self.represent(x), self._dose(t))
+        return self._outcome(self.represent(x), self.dose(t))
 
     def loss(self, x: Tensor, t: Tensor, y: Tensor) -> Tensor:
-        z, dose = self.represent(x), self._dose(t)
+        z, dose = self.represent(x), self.dose(t)
         bins = (dose[..., 0] * DENSITY_BINS).long().clamp(max=DENSITY_BINS - 1)
         surprise = cross_entropy(self.density(z).transpose(1, 2), bins)
         return (self._outcome(z, dose) - y).square().mean() + 0.5 * surprise
-
-    def _dose(self, t: Tensor) -> Tensor:
-        return (t / self.top).clamp(max=1).T[..., None]
 
     def _outcome(self, z: Tensor, dose: Tensor) -> Tensor:
         # B-splines with knots at 1/3 and 2/3 span the same curves as the original's powers.
@@ -53,6 +39,4 @@ class VCNet(Network):
 
 
 def fit(logs: Logs) -> Policy:
-    torch.manual_seed(0)
-    network = best_network(VCNet(logs), relative(logs), decays=(0.1, 1.0), epochs=15)
-    return peak_policy(network, logs)
+    return fit_peaks(VCNet, logs)

@@ -13,11 +13,12 @@ import numpy as np
 import polars as pl
 
 from benchmarks.baselines.logs import Logs, standardised
+from benchmarks.baselines.single_mix import best_single_mix
 from benchmarks.paper.studies import SEMI_SYNTHETIC, Study
 from model_store.arrays import Floats
 from model_store.model import Model
 from training.data import local_data
-from training.simulate.worlds import Users, logs, normalised, score
+from training.simulate.worlds import Users, logs, score
 from training.table import encode_frame, read_table
 from training.train import Settings, train
 
@@ -27,7 +28,7 @@ PAPERS_FIVE = {"DML": "dml", "DRNet": "drnet", "VCNet": "vcnet", "OPE": "ope", "
 TODAYS = {"LightGBM": "boosting", "MLP": "mlp", "causal-forest": "causal_forest"}
 PEERS = PAPERS_FIVE | TODAYS
 REFERENCES: dict[str, Callable[[Users], Floats]] = {
-    "single-mix": lambda users: best_single_mix(users),
+    "single-mix": best_single_mix,
     "usual": lambda users: users.usual,
     "logs": lambda users: users.logged,
 }
@@ -63,23 +64,6 @@ def first_trees(model: Model, count: int) -> Model:
     layout, leaves = model.forest.layout, model.forest.leaves
     forest = model.forest._replace(layout=layout[:count], leaves=leaves * (len(layout) / count))
     return replace(model, forest=forest)
-
-
-def best_single_mix(users: Users) -> Floats:
-    """Found by climbing the true value, so it is more than any method could learn from logs."""
-
-    def mean_value(mix: Floats) -> float:
-        return users.value(np.broadcast_to(mix, users.best.shape)).mean()
-
-    starts = normalised(np.vstack([users.best.mean(0), users.best[:20]]))
-    mix, units = max(starts, key=mean_value), np.eye(starts.shape[1])
-    for step in 0.1 * 0.5 ** np.arange(7):
-        while True:
-            moves = normalised(np.vstack([mix + step * units, mix - step * units]).clip(0))
-            if mean_value(move := max(moves, key=mean_value)) <= mean_value(mix) * (1 + 1e-7):
-                break
-            mix = move
-    return np.broadcast_to(mix, users.best.shape)
 
 
 def _learn(method: str, study: Study) -> Callable[[], Floats]:

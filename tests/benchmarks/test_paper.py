@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from benchmarks.baselines.single_mix import best_single_mix
 from benchmarks.paper.methods import (
     MDP2,
     METHODS,
     PAPERS_FIVE,
     PEERS,
     TREE_COUNTS,
-    best_single_mix,
     peers_installed,
 )
 from benchmarks.paper.publish import PAGES
