@@ -11,9 +11,9 @@ import polars as pl
 from model_store.errors import InputError
 
 MISSING = ["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "(null)", "none", "\\n", "-", "?"]
-_DECIMAL_COMMA = r"^[+-]?\d+,\d+([eE][+-]?\d+)?$"
-_MAYBE_THOUSANDS = r"^[+-]?[1-9]\d{0,2},\d{3}$"
-_ZERO_LED = r"^0\d+$"
+_WITH_POINT = r"^[+-]?(\d*|[1-9]\d{0,2}([,'’\s]\d{3})+)(\.\d+)?([eE][+-]?\d+)?$"
+_WITH_COMMA = r"^[+-]?(\d+|[1-9]\d{0,2}([.'’\s]\d{3})+)(,\d+)?([eE][+-]?\d+)?$"
+_ZERO_LED = r"^\s*0\d+\s*$"
 
 
 def lazily(meaning: Callable[[pl.Series], pl.Series], name: str, dtype: Any) -> pl.Expr:
@@ -64,13 +64,24 @@ def parse(column: pl.Series) -> tuple[pl.Series, pl.Series]:
             return plain, column.clear()
     written = text(column)
     digits = written.str.strip_suffix("%").str.strip_chars_end().str.replace("−", "-")
-    commas = digits.str.contains(_DECIMAL_COMMA)
-    # "1,234" alone could be either; "0,5" beside it settles the matter.
-    if (commas & ~digits.str.contains(_MAYBE_THOUSANDS)).any():
-        digits = digits.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
-    values = digits.cast(pl.Float64, strict=False)
+    values = _with_plain_marks(digits).cast(pl.Float64, strict=False)
     values = (values / 100).zip_with(written.str.ends_with("%"), values)
     return values, written.filter(values.is_null()).drop_nulls()
+
+
+def _with_plain_marks(digits: pl.Series) -> pl.Series:
+    """Alone, 1,234 could be either of two numbers. A 0,5 or a 0.5 beside it settles which."""
+    point, comma = digits.str.contains(_WITH_POINT), digits.str.contains(_WITH_COMMA)
+    only_point, only_comma = (point & ~comma).any(), (comma & ~point).any()
+    if only_comma and not only_point:
+        return digits.str.replace_all(r"[.'’\s]", "").str.replace(",", ".").zip_with(comma, digits)
+    marks = r"[,'’\s]" if only_point and not only_comma else r"['’\s]"
+    return digits.str.replace_all(marks, "").zip_with(point, digits)
+
+
+def are_figures(words: pl.Series) -> bool:
+    """Whether they are numbers all, though their commas could mean either thing."""
+    return (words.str.contains(_WITH_POINT) | words.str.contains(_WITH_COMMA)).all()
 
 
 def numbers(column: pl.Series, advice: str = "") -> pl.Series:
@@ -86,8 +97,8 @@ def numbers(column: pl.Series, advice: str = "") -> pl.Series:
 
 def not_a_number(words: pl.Series, advice: str = "") -> InputError:
     word = words[0][:60]
-    if any(mark in word for mark in ",.' ") and word[0].isdigit() and word[-1].isdigit():
-        advice = "; write numbers with one kind of decimal mark and no thousands separator" + advice
+    if are_figures(words[:1]):
+        advice = " of one clear meaning; write a decimal point and no thousands separator" + advice
     return InputError(f"column {words.name!r} holds {word!r}, which is not a number{advice}")
 
 
@@ -101,6 +112,7 @@ def typed(column: pl.Series) -> pl.Series:
     if column.dtype != pl.String:
         return column
     values, words = parse(column)
+    values = values.fill_nan(None)
     if len(words) or zero_led(column):
         return text(column)
     whole = text(column).cast(pl.Int64, strict=False)

@@ -48,6 +48,10 @@ _HEAD = 60  # lines in which to find the separator and the header
 BATCH = 65_536  # rows
 
 
+class FileError(InputError):
+    """Its message begins with the file's name."""
+
+
 def scan(*paths: Path, empty_rows: bool = False) -> pl.LazyFrame:
     """Files, and folders of them, as one table. Collect it inside `reading`."""
     return stack(scan_part(part, root, empty_rows) for root in paths for part in parts(root))
@@ -89,9 +93,9 @@ def check_output(path: Path, *inputs: Path) -> None:
     """Refuse, before the work is done, a name that cannot be written or that would lose data."""
     format_of(path)
     if path.is_dir():
-        raise InputError(f"{path}: is a folder; name a file")
+        raise FileError(f"{path}: is a folder; name a file")
     if clash := [source for source in inputs if path.resolve().is_relative_to(source.resolve())]:
-        raise InputError(f"{path}: writing there would change the input {clash[0]}")
+        raise FileError(f"{path}: writing there would change the input {clash[0]}")
 
 
 @contextmanager
@@ -118,12 +122,13 @@ def reading(*paths: Path) -> Iterator[None]:
     names = ", ".join(map(str, paths))
     try:
         yield
+    except FileError:
+        raise
     except InputError as error:
-        if str(error).startswith(tuple(map(str, paths))):
-            raise
-        raise InputError(f"{names}: {error}") from None
+        cause = str(error).partition("\n")[0]  # polars appends the expression that raised it
+        raise FileError(f"{names}: {cause}") from None
     except _UNREADABLE as error:
-        raise InputError(f"{names}: {_cause(error)}") from None
+        raise FileError(f"{names}: {_cause(error)}") from None
 
 
 def _cause(error: Exception) -> str:
@@ -132,9 +137,9 @@ def _cause(error: Exception) -> str:
         return "the text is not UTF-8; save the file as UTF-8"
     if "more fields" in cause or "n_extra" in cause:
         return "a row has more cells than the header; quote cells that hold the separator"
-    if "CSV malformed" in cause or "not properly escaped" in cause:
+    if "CSV malformed" in cause or cause.startswith('could not parse `"'):
         return 'a quotation mark is unmatched; inside a quoted cell, write it as ""'
-    if "InternalError" in cause:
+    if "at character" in cause:
         return "a line is not valid JSON"
     return f"cannot be read: {cause[:200]}"
 
@@ -165,7 +170,7 @@ def need(names: Iterable[str], wanted: str, flag: str | None = None) -> str:
 def format_of(path: Path) -> str:
     kind = _FORMATS.get(_extension(path))
     if kind is None:
-        raise InputError(f"{path}: the name must end in .csv, .tsv, .jsonl (or .gz), or .parquet")
+        raise FileError(f"{path}: the name must end in .csv, .tsv, .jsonl (or .gz), or .parquet")
     return kind
 
 
@@ -180,7 +185,7 @@ def _extension(path: Path) -> str:
 def parts(path: Path) -> list[Path]:
     """The file itself, or a folder's tables, less the markers and drafts of Spark and Hive."""
     if not path.exists():
-        raise InputError(f"{path}: no such file or folder")
+        raise FileError(f"{path}: no such file or folder")
     if not path.is_dir():
         return [path]
     found = [
@@ -191,7 +196,7 @@ def parts(path: Path) -> list[Path]:
         and not any(name.startswith((".", "_")) for name in part.relative_to(path).parts)
     ]
     if not found:
-        raise InputError(f"{path}: the folder holds no CSV, TSV, JSON Lines or Parquet file")
+        raise FileError(f"{path}: the folder holds no CSV, TSV, JSON Lines or Parquet file")
     return found
 
 
@@ -278,8 +283,9 @@ def _header(head: list[str], separator: str) -> tuple[list[str], int]:
     if not rows:
         raise InputError("the file is empty")
     width = _evenness(head, separator)[1]
+    used = max(i + 1 for row, _ in rows for i, cell in enumerate(row[:width]) if cell or i == 0)
     filled = [1 + sum(bool(cell.strip()) for cell in row[1:]) for row, _ in rows]
     for (row, lines), count in zip(rows, filled, strict=True):
-        if len(row) >= width - 1 and count > max(filled) / 2 and not row[0].startswith("# "):
-            return row, lines
+        if len(row) >= used and count > max(filled) / 2 and not row[0].startswith("# "):
+            return row + [""] * (width - len(row)), lines
     return rows[0]

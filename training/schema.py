@@ -69,7 +69,8 @@ def _feature(column: pl.Series, categorical: bool) -> Feature | None:
     if len(words) == 0 and not cells.zero_led(column):
         return None if values.n_unique() < 2 or _numbers_rows(known) else Feature(column.name)
     few_words = len(words) <= max(1, len(known) / 10) or known.n_unique() > MAX_LEVELS
-    if 0 < len(words) < len(known) and few_words and not _ID_NAME.fullmatch(files.key(column.name)):
+    meant_as_numbers = (few_words and len(words) < len(known)) or cells.are_figures(words)
+    if len(words) and meant_as_numbers and not _ID_NAME.fullmatch(files.key(column.name)):
         raise cells.not_a_number(
             words, "; mend it, or name the column in --categorical or --ignore"
         )

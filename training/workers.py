@@ -1,4 +1,4 @@
-"""Where the steps of a job run. `training.cluster` has the same two methods, on Ray."""
+"""Where the steps of a job run. `cluster.tasks.Cluster` has the same two methods, on Ray."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -7,7 +7,6 @@ from typing import Any, Protocol, TypeVar
 
 import polars as pl
 
-from model_store.errors import InputError
 from training import files
 
 T = TypeVar("T")
@@ -36,9 +35,7 @@ def workers_at(address: str | None) -> Iterator[Workers]:
     if address is None:
         yield ThisMachine()
         return
-    try:
-        from training.cluster import connect
-    except ModuleNotFoundError as error:
-        raise InputError(f"--ray needs `pip install 'feedmix[ray]'`: {error}") from None
+    from training.cluster.tasks import connect
+
     with connect(address) as cluster:
         yield cluster

@@ -10,7 +10,7 @@ import polars as pl
 from model_store.arrays import Floats
 from training import files
 from training.prepare import users
-from training.prepare.cutoff import Pace, affords_any_opening
+from training.prepare.cutoff import Cutoff
 from training.prepare.impressions import Impressions, arrays_of
 from training.prepare.survey import Spilled
 from training.schema import GUARDRAIL, IMPRESSIONS, OUTCOME, SHARE, USER, WINDOW
@@ -21,9 +21,7 @@ class Plan:
     """What is settled once, for every partition."""
 
     categories: tuple[str, ...]
-    least: int  # impressions that a row needs
-    first: int | None  # impressions that its shares come from; None is all
-    pace: Pace | None
+    cutoff: Cutoff
     whole_ids: bool
     types: users.Types
 
@@ -42,12 +40,9 @@ def aggregate(partition: int, spilled: Spilled, plan: Plan) -> Counter[str]:
     if options.history:
         past = past.hstack(_named(shown.shares(), plan))
 
-    enough = shown.sizes >= plan.least
-    stays = enough & affords_any_opening(shown, plan.least, plan.pace) if plan.pace else enough
-    shares = shown.shares(shown.place < plan.first) if plan.first else shown.shares()
-    rows = _described(
-        every.hstack(_named(shares, plan)).filter(stays), past, partition, spilled, plan
-    )
+    enough, stays = shown.sizes >= plan.cutoff.least, plan.cutoff.stays(shown)
+    rows = every.hstack(_named(plan.cutoff.shares(shown), plan)).filter(stays)
+    rows = _described(rows, past, partition, spilled, plan)
     files.write(_laid_out(rows, spilled, plan), part_of("table", partition, spilled))
 
     if options.newest:

@@ -16,56 +16,74 @@ import numpy as np
 from model_store.arrays import Flags, Floats
 from training.prepare.impressions import Impressions
 
-_SHORT = 0.1  # of rows may fall short of N, or up to half if N would be under _FEWEST
-_FEWEST = 5
+_SHORT = 0.1  # of rows may fall short of N
+_KEPT = 0.8  # of rows must stay in all
+_FEWEST = 5  # impressions say too little of a mix to go lower for either aim, unless most rows do
 _SLOWEST = 0.995  # the quantile of openings that every row must be able to afford
 _ROUNDS = 30
 
 
 @dataclass(frozen=True)
-class Pace:
-    lengths: Floats  # (n_categories,) the outcome of an impression, relative, for one user
-    slowest: float  # the mean of those lengths over a slow opening
+class Cutoff:
+    least: int  # impressions that a row needs
+    first: int | None = None  # impressions that its shares come from; None is all
+    lengths: Floats | None = None  # (n_categories,) relative outcome of an impression, for one user
+    slowest: float = 0  # the mean of those lengths over a slow opening
+
+    def stays(self, shown: Impressions) -> Flags:
+        reached = np.asarray(shown.sizes >= self.least)
+        if self.lengths is None:
+            return reached
+        length = (shown.weights @ self.lengths)[shown.kind]
+        opening = shown.total(shown.outcome / length * (shown.place < self.least - 1))
+        return reached & (shown.total(shown.outcome) >= self.slowest * opening)
+
+    def shares(self, shown: Impressions) -> Floats:
+        return shown.shares(shown.place < self.first) if self.first else shown.shares()
 
 
-def first_impressions(sizes: Counter[int], at_least: int | None) -> int:
-    """N, from how many rows have each number of impressions."""
+def cutoff_for(sizes: Counter[int], at_least: int | None, sample: Impressions) -> Cutoff:
+    """`sizes` counts all rows by their number of impressions; `sample` holds some of them."""
+    first = _first_impressions(sizes, at_least)
+    if not (_selects(sizes, first) and _is_used_up(sample.outcome) and first <= sample.sizes.max()):
+        return Cutoff(first, first)
+    lengths = _lengths(sample)
+    while _selects(sizes, first):
+        openings = sample.shares(sample.place < first - 1)[sample.sizes >= first] @ lengths
+        cutoff = Cutoff(first, first, lengths, float(np.quantile(openings, _SLOWEST)))
+        if at_least or first <= _FEWEST or cutoff.stays(sample).mean() >= _KEPT:
+            return cutoff
+        first = max(first * 4 // 5, _FEWEST)
+    return Cutoff(first, first)
+
+
+def _first_impressions(sizes: Counter[int], at_least: int | None) -> int:
     if at_least is not None:
         return min((size for size in sizes if size >= at_least), default=at_least)
     counts = sorted(sizes)
     rows = np.cumsum([sizes[count] for count in counts])
-    low, median = (counts[rows.searchsorted(q * rows[-1])] for q in (_SHORT, 0.5))
+    low, median = (counts[int(rows.searchsorted(q * rows[-1]))] for q in (_SHORT, 0.5))
     wanted = max(low, min(_FEWEST, median))
     # Keeping every row is worth half of the impressions: nothing is then selected at all.
     return counts[0] if 2 * counts[0] >= wanted else wanted
 
 
-def selects(sizes: Counter[int], first: int) -> bool:
+def _selects(sizes: Counter[int], first: int) -> bool:
     """Whether enough rows fall short to move a mean by a fair part of its standard error."""
-    return sum(n for size, n in sizes.items() if size < first) > math.sqrt(sizes.total()) / 4
+    short = sum(rows for size, rows in sizes.items() if size < first)
+    return short > max(math.sqrt(sizes.total()) / 4, 10)
 
 
-def pace_of(shown: Impressions, first: int) -> Pace | None:
-    """None unless the outcome is something that impressions use up, as they do time."""
-    outcome = shown.outcome
-    reached = shown.sizes >= first
-    if (
-        not reached.any()
-        or outcome.min() < 0
-        or np.median(outcome) == 0
-        or np.isin(outcome, (0, 1)).all()
-    ):
-        return None
-    lengths = _lengths(shown)
-    openings = shown.shares(shown.place < first - 1)[reached] @ lengths
-    return Pace(lengths, float(np.quantile(openings, _SLOWEST)))
+def _is_used_up(outcome: Floats) -> bool:
+    """Whether the outcome is like time, and not like clicks or a reward that can be negative."""
+    return bool(np.quantile(outcome, 0.01) >= 0 < np.median(outcome) and outcome.max() != 1)
 
 
 def _lengths(shown: Impressions) -> Floats:
     """Fit outcome = row's pace × category's length. Plain means by category would take the pace of
     those who see a category for its length. A row's last impression may have been cut short."""
     whole = shown.place < shown.sizes[shown.row] - 1
-    outcome = shown.outcome * whole
+    outcome = shown.outcome.clip(0) * whole
 
     def by_category(values: Floats) -> Floats:
         return np.bincount(shown.kind, values, len(shown.weights)) @ shown.weights
@@ -77,9 +95,3 @@ def _lengths(shown: Impressions) -> Floats:
         expected = (watched / np.maximum(shown.total(length), 1e-12))[shown.row] * length
         lengths *= (by_category(outcome) + prior) / (by_category(expected) + prior)
     return lengths
-
-
-def affords_any_opening(shown: Impressions, first: int, pace: Pace) -> Flags:
-    length = (shown.weights @ pace.lengths)[shown.kind]
-    opening = shown.total(shown.outcome / length * (shown.place < first - 1))
-    return shown.total(shown.outcome) >= pace.slowest * opening

@@ -10,8 +10,9 @@ import polars as pl
 
 from model_store.errors import InputError
 from training import files
-from training.prepare import categories, cutoff, users
+from training.prepare import categories, users
 from training.prepare.aggregate import Plan, aggregate, part_of
+from training.prepare.cutoff import Cutoff, cutoff_for
 from training.prepare.impressions import arrays_of
 from training.prepare.options import Options
 from training.prepare.spill import Spill, impressions_of
@@ -117,16 +118,13 @@ def _added(counts: Iterable[Any]) -> Counter[Any]:
 def _plan(surveys: list[Survey], exposure: Counter[str | None], spilled: Spilled) -> Plan:
     options = spilled.options
     chosen = categories.choose(exposure, options)
-    least, first, pace = options.min_impressions or 1, None, None
+    cutoff = Cutoff(options.min_impressions or 1)
     if options.aggregate == "total":
-        sizes = _added(found.sizes for found in surveys)
-        least = first = cutoff.first_impressions(sizes, options.min_impressions)
-        if cutoff.selects(sizes, first):
-            fullest = max(range(len(surveys)), key=lambda p: surveys[p].sizes.total())
-            sample = pl.read_parquet(spilled.ordered(fullest), glob=False)
-            pace = cutoff.pace_of(arrays_of(sample, chosen), first)
+        fullest = max(range(len(surveys)), key=lambda p: surveys[p].sizes.total())
+        sample = arrays_of(pl.read_parquet(spilled.ordered(fullest), glob=False), chosen)
+        cutoff = cutoff_for(_added(f.sizes for f in surveys), options.min_impressions, sample)
     whole_ids = all(found.whole_ids for found in surveys)
-    return Plan(chosen, least, first, pace, whole_ids, users.widest(f.types for f in surveys))
+    return Plan(chosen, cutoff, whole_ids, users.widest(f.types for f in surveys))
 
 
 def _check_impressions(tally: Counter[str], spilled: Spilled) -> None:
@@ -146,7 +144,9 @@ def _check_impressions(tally: Counter[str], spilled: Spilled) -> None:
 
 def _check_rows(tally: Counter[str], options: Options, plan: Plan) -> None:
     if tally["written"] == 0:
-        raise InputError(f"no row has {plan.least:,} impressions to spare; see --min-impressions")
+        raise InputError(
+            f"no row has {plan.cutoff.least:,} impressions to spare; see --min-impressions"
+        )
     if tally["featureless"] == tally["written"]:
         raise InputError(
             f"{options.users}: no {options.user_id} matches the log's by the start of a window; "

@@ -41,7 +41,7 @@ def summary(
         merged=round(sum(exposure[tag] for tag in merged)),
         rows=tally["short"] + tally["marginal"] + tally["written"],
     )
-    figures = {"merged": len(merged), "least": plan.least, "users": tally["users"]}
+    figures = {"merged": len(merged), "least": plan.cutoff.least, "users": tally["users"]}
     lines = [
         f"{counts[name]:>13,} {text.format(**figures)}"
         for name, text in (_IMPRESSIONS | _ROWS).items()
@@ -51,8 +51,8 @@ def summary(
     if options.time:
         span = f"from {show(windows.start)} until {show(windows.end)} ({options.timezone})"
         lines.append(f"Windows: {windows.count:,}, {span}")
-    counted = f"first {plan.first:,} impressions" if plan.first else "impressions"
-    order = ", in the log's order" if plan.first and not options.time else ""
+    counted = f"first {plan.cutoff.first:,} impressions" if plan.cutoff.first else "impressions"
+    order = ", in the log's order" if plan.cutoff.first and not options.time else ""
     named = ",".join(name for name in plan.categories if name != OTHER)
     lines.append(f"Shares: of each row's {counted}{order}")
     lines.append(f"Outcome: the {options.aggregate} of {options.outcome} over all its impressions")

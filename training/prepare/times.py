@@ -66,7 +66,8 @@ def _from_numbers(values: pl.Series, zone: str) -> pl.Series:
 
 
 def _from_text(written: pl.Series, zone: str) -> pl.Series:
-    written = written.str.replace_many(["T", "/", " UTC", " +"], [" ", "-", "Z", "+"])
+    written = written.str.replace_many(["UTC", "T", "/"], ["Z", " ", "-"])
+    written = written.str.replace(r" (Z|[+-][\d:]+)$", "$1")
     written = written.set(~written.str.contains(r"^\d{4}-"), None)  # 01/02/03 could be any day
     times = written.clear(len(written)).cast(pl.Int64)
     for pattern in _FORMATS:
