@@ -1,6 +1,7 @@
 """What routes share: reading a body, the limits on it, and errors."""
 
 from collections.abc import Awaitable, Callable
+from itertools import islice
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeVar
 
 import orjson
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 MAX_BODY = 16 * 2**20  # bytes
 MAX_ID = 256  # characters
+_MOST_FIELDS = 100  # more than any request has; pydantic would describe each of a million
 _MAX_ECHO = 1000  # characters; an error may quote a name from the request
 
 
@@ -69,6 +71,8 @@ def loads(body: bytes) -> Any:
 
 
 def validated(model: type[Parsed], fields: object) -> Parsed:
+    if isinstance(fields, dict) and len(fields) > _MOST_FIELDS:
+        fields = dict(islice(fields.items(), _MOST_FIELDS))  # some are unknown; one is enough
     try:
         parsed: Parsed = model.__pydantic_validator__.validate_python(fields)
     except ValidationError as error:

@@ -75,4 +75,5 @@ def _worker(settings: Settings) -> ASGIApp:
 
     # While another thread computes, each system call costs a request this long a wait for the GIL.
     sys.setswitchinterval(0.0005)
+    logging.captureWarnings(True)
     return create_app(settings)

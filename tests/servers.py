@@ -33,19 +33,16 @@ def eventually(check, seconds=60):
 
 
 class Server:
-    """`with Server("--store", folder) as server:`. Its calls carry `key`, if one is given."""
+    """`with Server("--store", folder) as server:`."""
 
-    def __init__(self, *flags, key=None, env=None, program=SERVE, port=None, probe="/healthz"):
+    def __init__(self, *flags, env=None, program=SERVE, port=None, probe="/healthz"):
         """A free port is passed as --port, unless the program has been told of `port` otherwise."""
         self.port, self._probe = port or free_port(), probe
         flags += () if port else ("--port", self.port)
         self.url = f"http://127.0.0.1:{self.port}"
         self._command = [*program, *map(str, flags)]
         self._env = os.environ | {"FEEDMIX_DRAIN": "0"} | (env or {})
-        headers = {"Authorization": f"Bearer {key}"} if key else {}
-        self.http = httpx.Client(
-            base_url=self.url, headers=headers, timeout=60, trust_env=False, verify=False
-        )
+        self.http = httpx.Client(base_url=self.url, timeout=60, trust_env=False, verify=False)
         self.get = self.http.get
 
     def __enter__(self):

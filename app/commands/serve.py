@@ -8,11 +8,18 @@ from typing import Annotated
 import typer
 from typer import Option
 
+from app.server import run
 from app.settings import HISTOGRAM_WINDOW, MAX_HISTOGRAMS, Settings, seconds_in
 from model_store.errors import InputError
 from model_store.store import Store
 
 cli = typer.Typer(add_completion=False)
+
+
+def _unsplit(context: typer.Context, keys: list[str] | None) -> list[str] | None:
+    """Typer splits a variable at spaces, which would make each word of a passphrase a key."""
+    source = context.get_parameter_source("api_key")
+    return [" ".join(keys)] if keys and source and source.name == "ENVIRONMENT" else keys
 
 
 @cli.command(context_settings={"auto_envvar_prefix": "FEEDMIX"})
@@ -32,7 +39,8 @@ def serve(
     port: Annotated[int, Option(min=0, max=65535)] = 8000,
     workers: Annotated[int, Option(min=1, help="Processes; one for each core.")] = 1,
     api_key: Annotated[
-        list[str] | None, Option(help="Repeat it, or use commas, to accept several.")
+        list[str] | None,
+        Option(help="Repeat it, or use commas, to accept several.", callback=_unsplit),
     ] = None,
     allow_no_key: Annotated[
         bool, Option("--allow-no-key", help="Answer anyone who can reach --host.")
@@ -45,11 +53,7 @@ def serve(
     drain: Annotated[int, Option(min=0, help="Seconds to go on answering after SIGTERM.")] = 1,
 ) -> None:
     """Serve policies, fused scores and pages over HTTP. The routes are described at /docs."""
-    from app.fusion.recipe_file import read_recipes
-    from app.histograms.redis_store import check_url
-    from app.server import run
-
-    keys = tuple(key for given in api_key or () for key in given.replace(",", " ").split())
+    keys = tuple(filter(None, map(str.strip, ",".join(api_key or ()).split(","))))
     if api_key and not keys:
         raise InputError("--api-key is empty")
     if not (keys or allow_no_key or _is_loopback(host)):
@@ -57,10 +61,6 @@ def serve(
     if not 0 <= explore <= 1:
         raise InputError("--explore is a fraction, from 0 to 1")
     Store(store)  # refuses a location that is neither a folder nor S3
-    if recipes:
-        read_recipes(recipes)
-    if redis_url:
-        check_url(redis_url)
     if decision_log:
         _check_writable(decision_log)
     settings = Settings(
@@ -74,7 +74,18 @@ def serve(
         explore_window=seconds_in(explore_window),
         decision_log=decision_log,
     )
+    _check_fusion(settings)
     run(settings, host, port, workers, drain)
+
+
+def _check_fusion(settings: Settings) -> None:
+    from app.fusion.recipe_file import read_recipes  # these load numba, which --help can spare
+    from app.histograms.redis_store import check_url
+
+    if settings.recipes:
+        read_recipes(settings.recipes)
+    if settings.redis_url:
+        check_url(settings.redis_url)
 
 
 def _is_loopback(host: str) -> bool:

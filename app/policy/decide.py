@@ -46,6 +46,7 @@ class User(Body):
     bounds: dict[str, Range] | None = Field(
         None,
         max_length=MAX_BOUNDS,
+        fail_fast=True,
         description="The least and the most of a category, within the model's own constraints.",
     )
 

@@ -68,6 +68,8 @@ class Reloader:
                 _report("The store cannot be read; serving what is loaded.", error)
             self._unreachable = True
             return
+        if self._unreachable:
+            log.info("The store can be read again.")
         self._unreachable = False
         live = self._model(state.live) or self.lineup.live
         stand_ins = [] if live else state.previous[::-1]  # for a worker that has just started

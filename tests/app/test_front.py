@@ -21,7 +21,7 @@ def keyed(tmp_path_factory):
     store.promote(store.publish(two_leaf_model()))
     env = {
         "FEEDMIX_STORE": store.location,
-        "FEEDMIX_API_KEY": "old-secret,new-secret",
+        "FEEDMIX_API_KEY": "old-secret, new-secret,a long secret",
         "FEEDMIX_REDIS_URL": f"redis://:redis-secret@127.0.0.1:{free_port()}",
     }
     with Server(env=env) as server:
@@ -33,6 +33,8 @@ def keyed(tmp_path_factory):
     [
         ("Bearer old-secret", 200),
         ("bearer new-secret", 200),
+        ("Bearer a long secret", 200),
+        ("Bearer long", 401),
         ("Bearer old-secre", 401),
         ("Bearer old-secret,new-secret", 401),
         ("Basic old-secret", 401),
