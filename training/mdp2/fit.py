@@ -17,7 +17,7 @@ from training.rows import Fit, Job, Shard
 
 MIN_LEAF = 200  # ten rows for each interval's mean
 BATCH, MIN_TREES, MAX_TREES = 25, 100, 500
-TOLERANCE = 2e-4  # the MTSE between this forest and an endless one
+TOLERANCE = 5e-5  # the MTSE between this forest and an endless one
 WATCHED_USERS = 2000
 
 

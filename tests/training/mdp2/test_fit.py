@@ -66,12 +66,12 @@ def test_a_seed_gives_one_model_on_any_number_of_threads(monkeypatch):
 
 
 def test_stops_once_more_trees_would_change_little():
-    job, _ = paper_job(4000, trees=None)
+    job, _ = paper_job(20_000, trees=None)
     settings = fit(job, None).settings
     trees, error = settings["convergence"][-1]
     assert MIN_TREES <= trees == settings["trees"] < MAX_TREES
     assert error <= TOLERANCE
-    endless = shares_of(replace(job, trees=1500, seed=1))
+    endless = shares_of(replace(job, trees=1000, seed=1))
     assert np.square(shares_of(job) - endless).sum(1).mean() < 3 * TOLERANCE
 
 
