@@ -44,6 +44,7 @@ _UNREADABLE = (
     EOFError,
     zlib.error,
 )
+_TOTAL = r"(?i)^((grand )?totals?|合计|总计):?$"
 _HEAD = 60  # lines in which to find the separator and the header
 BATCH = 65_536  # rows
 
@@ -142,6 +143,10 @@ def _cause(error: Exception) -> str:
     if "at character" in cause:
         return "a line is not valid JSON"
     return f"cannot be read: {cause[:200]}"
+
+
+def count_rows(frame: pl.LazyFrame) -> int:
+    return int(frame.select(pl.len()).collect().item())
 
 
 def batches(frame: pl.LazyFrame) -> Iterable[pl.DataFrame]:
@@ -266,7 +271,10 @@ def _scan_csv(path: Path, empty_rows: bool) -> pl.LazyFrame:
     if empty_rows:
         return frame
     filled = pl.any_horizontal(False, (~pl.selectors.first()).str.len_bytes() > 0)
-    return frame.filter((pl.first().str.strip_chars() != "") | filled)
+    first = pl.first().str.strip_chars()
+    frame = frame.filter((first != "") | filled)
+    # A spreadsheet's row of sums would pass for one enormous user.
+    return frame.remove(first.str.contains(_TOTAL)) if key(header[0]).endswith("id") else frame
 
 
 def _evenness(head: list[str], separator: str) -> tuple[int, int]:

@@ -15,6 +15,7 @@ from training.progress import say
 SHARE, GUARDRAIL = "share_", "guardrail_"
 USER, WINDOW, IMPRESSIONS, OUTCOME = "user_id", "window", "impressions", "watch_time"
 MAX_LEVELS = 252
+MOST_DROPPED = 0.2  # of rows may lack an outcome; more is a fault in the export
 _ID_NAME = re.compile(r"(.*_)?(id|uid|uuid|index|row)|unnamed.*")
 
 

@@ -14,11 +14,10 @@ from model_store.features import Feature
 from training import cells, files
 from training.progress import say
 from training.rows import Rows
-from training.schema import GUARDRAIL, OUTCOME, SHARE, USER, infer_schema, prefixed
+from training.schema import GUARDRAIL, MOST_DROPPED, OUTCOME, SHARE, USER, infer_schema, prefixed
 from training.schema import Schema as Schema
 
 SAMPLE = 200_000  # rows from which types and levels are settled
-MOST_DROPPED = 0.2
 
 
 def read_table(
@@ -30,7 +29,7 @@ def read_table(
 ) -> tuple[Schema, Rows]:
     with files.reading(path):
         frame = files.scan(path)
-        count = count_rows(frame)
+        count = files.count_rows(frame)
         schema = infer_schema(sample_of(frame, count), outcome, categorical, ignore)
         rows = rows_of(frame, count, schema, sum_to_one)
         check_dropped(count, len(rows))
@@ -45,14 +44,10 @@ def read_rows(path: Path, schema: Schema, sum_to_one: bool = True) -> Rows:
         shares = prefixed(frame.collect_schema(), SHARE)
         if new := [name for category, name in shares.items() if files.key(category) not in known]:
             raise InputError(f"the model has no category for {new[0]!r}; see prepare --categories")
-        count = count_rows(frame)
+        count = files.count_rows(frame)
         rows = rows_of(frame, count, schema, sum_to_one)
         check_dropped(count, len(rows))
     return rows
-
-
-def count_rows(frame: pl.LazyFrame) -> int:
-    return int(frame.select(pl.len()).collect().item())
 
 
 def sample_of(frame: pl.LazyFrame, count: int) -> pl.DataFrame:
@@ -201,4 +196,4 @@ def scramble(bits: Bits) -> Bits:
     """SplitMix64's finaliser."""
     bits = (bits ^ (bits >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> 27)) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> 31)
+    return np.asarray(bits ^ (bits >> 31))

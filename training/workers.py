@@ -1,6 +1,7 @@
 """Where the steps of a job run. `cluster.tasks.Cluster` has the same two methods, on Ray."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
@@ -10,6 +11,7 @@ import polars as pl
 from training import files
 
 T = TypeVar("T")
+_AT_ONCE = 4  # each holds a partition in memory
 
 
 class Workers(Protocol):
@@ -21,13 +23,14 @@ class Workers(Protocol):
 
 
 class ThisMachine:
-    """One task at a time: polars spreads each over the cores."""
+    """polars spreads a task over the cores; a few tasks at once fill the gaps that NumPy leaves."""
 
     def split(self, paths: Sequence[Path], empty_rows: bool = False) -> list[pl.LazyFrame]:
         return [files.scan(*paths, empty_rows=empty_rows)]
 
     def map(self, function: Callable[..., T], items: Iterable[Any], *shared: Any) -> Iterator[T]:
-        return (function(item, *shared) for item in items)
+        with ThreadPoolExecutor(min(pl.thread_pool_size(), _AT_ONCE)) as pool:
+            yield from pool.map(lambda item: function(item, *shared), items)
 
 
 @contextmanager

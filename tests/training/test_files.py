@@ -20,6 +20,7 @@ SAVED = {
     "tabs.tsv": "id\tcity\tdays\n007\tSão Paulo, SP\t1.5\n8\t北京\t\\N",
     "title.csv": "Users, as of March\n\n" + BODY,
     "padded title.csv": "Users,,\n,,\n" + BODY + ",,\n\n  \n",
+    "sums.csv": BODY + "Total,,1.5\n",
     "excel hint.csv": "sep=,\n" + BODY,
     "spaces.csv": ' id , city ,days\n 007 ,"São Paulo, SP", 1.5 \n8, 北京 , N/A\n',
     "pandas index.csv": ',id,city,days\n0,007,"São Paulo, SP",1.5\n1,8,北京,nan\n',

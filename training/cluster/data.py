@@ -17,7 +17,7 @@ from training.cluster.tasks import call, connect
 from training.data import HELD_OUT_ROWS, SAMPLE_ROWS, Data, is_held_out, local_data, shard_of
 from training.rows import Rows, Shard, Shards
 from training.schema import Schema, infer_schema
-from training.table import check_dropped, count_rows, join_rows, rows_of, sample_of, scramble
+from training.table import check_dropped, join_rows, rows_of, sample_of, scramble
 
 _SPARE = 1.5  # a cut on hashes only roughly sets a sample's size
 
@@ -34,7 +34,7 @@ def ray_data(
     with connect(address) as cluster:
         with files.reading(path):
             pieces = cluster.split([path])
-            count = sum(cluster.map(count_rows, pieces))
+            count = sum(cluster.map(files.count_rows, pieces))
             sample = pl.concat(cluster.map(sample_of, pieces, count))
             schema = infer_schema(sample, outcome, categorical, ignore)
             found = list(cluster.map(_candidates, pieces, schema, sum_to_one, count))
@@ -58,7 +58,7 @@ def _candidates(
     piece: pl.LazyFrame, schema: Schema, sum_to_one: bool, count: int
 ) -> tuple[Rows, int, int]:
     """The rows with hashes small enough for a sample; how many are usable, and for training."""
-    rows = rows_of(piece, count_rows(piece), schema, sum_to_one)
+    rows = rows_of(piece, files.count_rows(piece), schema, sum_to_one)
     held = is_held_out(rows.users)
     wanted = np.where(held, HELD_OUT_ROWS / 0.1, SAMPLE_ROWS / 0.9)
     return rows[rows.users / 2**64 * count <= _SPARE * wanted], len(rows), int((~held).sum())
@@ -68,7 +68,7 @@ def _deal(
     piece: pl.LazyFrame, schema: Schema, sum_to_one: bool, encoder: Encoder, n_shards: int
 ) -> list[Shard | None]:
     """By user, so that each shard is a fair sample however the table is sorted."""
-    rows = rows_of(piece, count_rows(piece), schema, sum_to_one)
+    rows = rows_of(piece, files.count_rows(piece), schema, sum_to_one)
     training, owner = ~is_held_out(rows.users), scramble(rows.users) % n_shards
     slices = [shard_of(i, rows[training & (owner == i)], encoder) for i in range(n_shards)]
     return [*slices, None]  # Ray unpacks a result only if it has two parts or more

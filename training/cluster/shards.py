@@ -21,9 +21,9 @@ _REVIVALS = 5
 
 class Holder:
     def __init__(self, index: int, *slices: Shard) -> None:
-        names = ("bins", "shares", "outcome", "users")
-        arrays = {name: np.concatenate([getattr(s, name) for s in slices]) for name in names}
-        self.shard = Shard(index, **arrays)
+        columns = zip(*((s.bins, s.shares, s.outcome, s.users) for s in slices), strict=True)
+        bins, shares, outcome, users = map(np.concatenate, columns)
+        self.shard = Shard(index, bins, shares, outcome, users)
 
     def run(self, calls: list[bytes]) -> bytes:
         """The last call's result. Pickled here, as Ray would hand over read-only arrays."""

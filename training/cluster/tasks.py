@@ -17,7 +17,6 @@ from ray.exceptions import RayError, RayTaskError
 
 from model_store.errors import InputError
 from training import files
-from training.table import count_rows
 
 T = TypeVar("T")
 FEWEST_ROWS, MOST_ROWS = 100_000, 2_000_000  # in a piece
@@ -82,7 +81,7 @@ class Cluster:
         """Large Parquet files are cut and small ones joined. Text cannot be entered midway."""
         found = [(part, root) for root in paths for part in files.parts(root)]
         frames = [files.scan_part(part, root, empty_rows) for part, root in found]
-        counts = list(self.map(count_rows, frames))
+        counts = list(self.map(files.count_rows, frames))
         size = min(max(math.ceil(sum(counts) / self.cores), FEWEST_ROWS), MOST_ROWS)
         pieces: dict[int, list[pl.LazyFrame]] = {0: []}
         passed = 0

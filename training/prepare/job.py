@@ -20,7 +20,7 @@ from training.prepare.summary import summary
 from training.prepare.survey import Spilled, Survey, survey
 from training.prepare.times import DAY, calendar_of, show
 from training.progress import say
-from training.table import MOST_DROPPED, count_rows
+from training.schema import MOST_DROPPED
 from training.workers import Workers
 
 PARTITION_ROWS = 2_000_000
@@ -74,12 +74,12 @@ def _spill(options: Options, scratch: Path, workers: Workers) -> tuple[Spilled, 
         with files.reading(options.users):
             pieces = workers.split([options.users])
             people = users.users_of(pieces, options)
-            weight = _USER_WEIGHT * sum(workers.map(count_rows, pieces))
+            weight = _USER_WEIGHT * sum(workers.map(files.count_rows, pieces))
     with files.reading(*options.logs):
         # Looking for empty rows would mean parsing every column. They go as rows with no user.
         pieces = workers.split(options.logs, empty_rows=True)
         impressions = impressions_of(pieces, options)
-        read = sum(workers.map(count_rows, pieces))
+        read = sum(workers.map(files.count_rows, pieces))
         if read == 0:
             raise InputError("the log has no rows")
         log = Spill(scratch / "log", math.ceil((read + weight) / PARTITION_ROWS))

@@ -66,12 +66,14 @@ def impressions_of(pieces: list[pl.LazyFrame], options: Options) -> list[pl.Lazy
         number = _number([*header, *listed], name, "--guardrails").alias(GUARDRAIL + name)
         (columns if files.find(header, name) else joined).append(number)
     wanted = _wanted(header, options.where)
-    frames = [piece.filter(*wanted or [True]).select(columns) for piece in pieces]
+    frames = [piece.filter(True, *wanted).select(columns) for piece in pieces]
     if options.items and joined:
         files.need(header, options.item_id, "--item-id")
         items = read_items(options.items, options.item_id, *joined).lazy()
         frames = [frame.join(items, "item", "left", maintain_order="left") for frame in frames]
-    return [frame.with_columns(pl.col("item").hash()) for frame in frames]
+    # A number is cheaper to carry, and still shows whether the log was sorted by video.
+    number = pl.col("item").cast(pl.UInt64, strict=False).fill_null(pl.col("item").hash())
+    return [frame.with_columns(number) for frame in frames]
 
 
 def id_column(header: list[str], options: Options) -> pl.Expr:

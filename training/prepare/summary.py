@@ -18,6 +18,7 @@ _IMPRESSIONS = {
     "repeated": "  dropped: duplicates, to the millisecond",
     "kept": "impressions kept",
     "alike": "  like an earlier one, but the clock is too coarse to call them duplicates",
+    "shuffled": "  shuffled where times tie, as the log is sorted by video, category or outcome",
     "several": "  split among several categories",
     "unmatched": "  unmatched in the video file, so `other`",
     "untagged": "  untagged, so `other`",
@@ -52,7 +53,11 @@ def summary(
         span = f"from {show(windows.start)} until {show(windows.end)} ({options.timezone})"
         lines.append(f"Windows: {windows.count:,}, {span}")
     counted = f"first {plan.cutoff.first:,} impressions" if plan.cutoff.first else "impressions"
-    order = ", in the log's order" if plan.cutoff.first and not options.time else ""
+    order = (
+        ", in the log's order"
+        if plan.cutoff.first and not (options.time or tally["shuffled"])
+        else ""
+    )
     named = ",".join(name for name in plan.categories if name != OTHER)
     lines.append(f"Shares: of each row's {counted}{order}")
     lines.append(f"Outcome: the {options.aggregate} of {options.outcome} over all its impressions")

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from training import files
@@ -40,6 +41,9 @@ class Survey:
 def survey(partition: int, spilled: Spilled) -> Survey:
     tally: Counter[str] = Counter()
     log = _in_order(_usable(spilled.log.scan(partition).collect(), spilled, tally))
+    if _sorted_by_content(log):
+        tally["shuffled"] = len(log)
+        log = _in_order(log.sample(fraction=1, shuffle=True, seed=0))
     log = _without_repeats(log, spilled, tally)
     begins = (pl.col("user") != pl.col("user").shift()) | (pl.col("window").diff() != 0)
     log = log.with_columns(row=begins.fill_null(True).cum_sum() - 1).drop("time", "item")
@@ -77,8 +81,25 @@ def _usable(log: pl.DataFrame, spilled: Spilled, tally: Counter[str]) -> pl.Data
 
 def _in_order(log: pl.DataFrame) -> pl.DataFrame:
     """Each user's impressions together, by time and then as the files had them."""
-    first_seen = pl.col("index").first().over("user")
-    return log.with_row_index().sort(first_seen, "time", "index").drop("index")
+    if not log["time"].is_sorted():
+        log = log.sort("time", maintain_order=True)
+    # Sorting one number that holds both keys takes a fraction of the time of sorting by two.
+    place = pl.col("index").cast(pl.Int64)
+    keys = log.with_row_index().select(place.first().over("user") * 2**32 + place)
+    return log.select(pl.all().gather(np.sort(keys.to_series().to_numpy()) % 2**32))
+
+
+def _sorted_by_content(log: pl.DataFrame) -> bool:
+    """Whether a user's impressions of one time are sorted by video, category or outcome. The first
+    of a long row would then be the lowest of many, and would tell how long the row is."""
+    head = log.head(100_000)
+    tied = (head["user"] == head["user"].shift()) & (head["time"].diff() == 0)
+    for column in (head["item"], head["tags"], head["outcome"]):
+        rising = (column > column.shift()).filter(tied & (column != column.shift()))
+        serial = column.name == "item" and column.n_unique() == len(head)
+        if len(rising) >= 200 and not serial and min(rising.sum(), (~rising).sum()) == 0:
+            return True
+    return False
 
 
 def _without_repeats(log: pl.DataFrame, spilled: Spilled, tally: Counter[str]) -> pl.DataFrame:

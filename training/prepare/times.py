@@ -13,8 +13,7 @@ from training.prepare.options import Options
 
 DAY = 86_400_000
 _UNITS = {"w": 7 * DAY, "d": DAY, "h": 3_600_000, "m": 60_000, "s": 1000}
-_FORMATS = ("%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d", "%Y-%m-%d %H:%M")
-_FORMATS += ("%Y-%m-%d %H:%M:%S%.f%#z", "%Y-%m-%d %H:%M%#z")
+_CLOCKS = (" %H:%M:%S%.f", "", " %H:%M", " %H:%M:%S%.f%#z", " %H:%M%#z")  # what may follow a date
 
 
 def clock(column: pl.Series, zone: str) -> pl.Series:
@@ -66,13 +65,13 @@ def _from_numbers(values: pl.Series, zone: str) -> pl.Series:
 
 
 def _from_text(written: pl.Series, zone: str) -> pl.Series:
-    written = written.str.replace_many(["UTC", "T", "/"], ["Z", " ", "-"])
+    written = written.str.replace("UTC$", "Z").str.replace_many(["T", "/"], [" ", "-"])
     written = written.str.replace(r" (Z|[+-][\d:]+)$", "$1")
     written = written.set(~written.str.contains(r"^\d{4}-"), None)  # 01/02/03 could be any day
     times = written.clear(len(written)).cast(pl.Int64)
-    for pattern in _FORMATS:
+    for pattern in _CLOCKS:
         if times.null_count() > written.null_count():
-            parsed = written.str.to_datetime(pattern, time_unit="ms", strict=False)
+            parsed = written.str.to_datetime("%Y-%m-%d" + pattern, time_unit="ms", strict=False)
             times = times.fill_null(_local(parsed, zone))
     return times
 
@@ -115,6 +114,8 @@ class Calendar:
 
     def windows(self, first: int, last: int) -> Windows:
         """Count back from the end, given the times of the log's first and last impressions."""
+        if 30_000 < first / 1000 <= last / 1000 < 60_000:
+            raise InputError("--time holds a spreadsheet's day numbers; save them as 2024-01-31")
         unit = max(u for u in _UNITS.values() if u <= DAY and (self.length or DAY) % u == 0)
         since = first // unit * unit if self.since is None else self.since
         until = (last // unit + 1) * unit if self.until is None else self.until

@@ -27,6 +27,14 @@ def test_shuffled_categories_show_nothing(prepare):
     assert evidence(prepare(log)) < 3
 
 
+@pytest.mark.parametrize("column", ["video_id", "category", "watch_time"])
+def test_a_sorted_log_without_times_shows_nothing(prepare, column):
+    log = fixed_time_log(10_000).with_columns(pl.col("category").shuffle(0))
+    video = pl.col("category").rank("dense") * 100 + pl.int_range(pl.len()) % 97
+    assert evidence(prepare(log.with_columns(video_id=video).sort("user_id", column))) < 3
+    assert "shuffled" in prepare.summary
+
+
 def test_a_users_pace_is_not_taken_for_a_categorys_length(prepare):
     log, patient = own_pace_log(20_000)
     table = prepare(log)
