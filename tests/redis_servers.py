@@ -77,15 +77,13 @@ class RedisServer:
 
 
 @contextmanager
-def redis_cluster(password=None):
-    """Three primaries that divide the slots. Yields them; any one's `url` reaches the cluster."""
+def redis_cluster(size, **options):
+    """Primaries that divide the slots. Yields them; any one's `url` reaches the cluster."""
     with ExitStack() as stack:
-        nodes = [
-            stack.enter_context(RedisServer(password=password, cluster=True)) for _ in range(3)
-        ]
+        nodes = [stack.enter_context(RedisServer(cluster=True, **options)) for _ in range(size)]
         for n, node in enumerate(nodes):
             run = node.client.execute_command
-            run("CLUSTER", "ADDSLOTSRANGE", 16384 * n // 3, 16384 * (n + 1) // 3 - 1)
+            run("CLUSTER", "ADDSLOTSRANGE", 16384 * n // size, 16384 * (n + 1) // size - 1)
             run("CLUSTER", "MEET", "127.0.0.1", nodes[0].port, nodes[0].bus_port)
         for node in nodes:
             run = node.client.execute_command

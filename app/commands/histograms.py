@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from app.fusion.recipe_file import EXAMPLE, read_recipes
 from app.histograms.redis_store import RedisStore
-from app.histograms.seed import tallies_in
 from app.histograms.store import Name
 from app.histograms.tally import count_of
 from app.settings import HISTOGRAM_WINDOW, MAX_HISTOGRAMS, seconds_in
@@ -34,14 +34,19 @@ def seed(
     objective: Objectives = None,
     score_version: Annotated[str, Option(help="The ranking model that made them.")] = "",
     segment: Annotated[str, Option(help="Their segment, if they all have one.")] = "",
+    recipes: Annotated[Path | None, Option(envvar="FEEDMIX_RECIPES", help=_AS_SERVED)] = None,
     histogram_window: Window = HISTOGRAM_WINDOW,
     max_histograms: Cap = MAX_HISTOGRAMS,
 ) -> None:
     """Add past predictions to the histograms, so that percentiles work from the first request."""
+    from app.histograms.seed import tallies_in  # `reset` has no use for polars
+
+    in_use = read_recipes(recipes or EXAMPLE).values()
+    known = [name for recipe in in_use for name in recipe.objectives]
     with closing(_store(redis_url, histogram_window, max_histograms)) as store:
         present, table = store.index().revisions, context.obj(file)
         try:
-            tallies = tallies_in(table, objective or (), score_version, segment)
+            tallies = tallies_in(table, objective or (), known, score_version, segment)
         except InputError as error:
             raise InputError(f"{file}: {error}") from None
         [(kind, needed)] = Counter(name.kind for name in {*present, *tallies}).most_common(1)

@@ -11,7 +11,7 @@ from model_store.arrays import Floats
 
 MAX_OBJECTIVES = 64
 MAX_NAME = 128  # characters
-MAX_KNOTS = 2000
+MAX_KNOTS = 1000
 
 Label = Annotated[str, Field(strict=True, min_length=1, max_length=MAX_NAME)]
 Transform = Literal[
@@ -84,7 +84,9 @@ class Recipe(BaseModel):
 
     model_config = _STRICT
     combine: Literal["sum", "product"] = "sum"
-    objectives: dict[Label, Objective] = Field(min_length=1, max_length=MAX_OBJECTIVES)
+    objectives: dict[Label, Objective] = Field(
+        min_length=1, max_length=MAX_OBJECTIVES, fail_fast=True
+    )
 
     @cached_property
     def columns(self) -> Floats:

@@ -35,6 +35,8 @@ Tag = Annotated[
         json_schema_input_type=Annotated[str, Field(max_length=MAX_NAME)] | int | None,
     ),
 ]
+_MOST_FIELDS = 32  # more than a request has; simdjson finds each by a linear search
+_MOST_CACHED = 2**17  # bytes of an inline recipe
 _NESTED = (simdjson.Object, simdjson.Array)
 # simdjson ends a key at NUL, and an escaped bracket would upset the count of brackets.
 _AWKWARD_ESCAPE = re.compile(rb"\\u00(00|5[bB])")
@@ -53,13 +55,18 @@ class FuseRequest(Body):
         json_schema_extra={"maxItems": MAX_CANDIDATES},
     )
     scores: dict[Label, _Column] = Field(
-        max_length=MAX_OBJECTIVES, description="For each objective, a score for each id."
+        max_length=MAX_OBJECTIVES,
+        fail_fast=True,
+        description="For each objective, a score for each id.",
     )
     recipe: Annotated[
         str | Recipe, PlainValidator(_name_or_recipe, json_schema_input_type=str | Recipe | None)
     ] = Field("default", description="A name from the recipes file, or the recipe itself.")
     weights: dict[Label, StrictFloat] | None = Field(
-        None, max_length=MAX_OBJECTIVES, description="Alphas that replace the recipe's."
+        None,
+        max_length=MAX_OBJECTIVES,
+        fail_fast=True,
+        description="Alphas that replace the recipe's.",
     )
     top_k: Annotated[int, Field(strict=True, ge=1)] | None = Field(
         None, description="Keep only this many of the best candidates."
@@ -97,10 +104,14 @@ def parse(model: type[Request], body: bytes) -> tuple[Request, Candidates]:
 
 
 def _split(body: bytes) -> tuple[dict[str, Any], Candidates]:
+    """The small fields, and the columns. Raises on any doubt."""
     if b"\\" in body and _AWKWARD_ESCAPE.search(body):
         raise ValueError
     document: Any = simdjson.Parser().parse(body)
     ids, columns = document["ids"], document["scores"]
+    shape = type(ids), type(columns)
+    if shape != (simdjson.Array, simdjson.Object) or len(document) > _MOST_FIELDS:
+        raise ValueError
     _check_size(len(ids), len(columns))
     scores = {name: np.frombuffer(columns[name].as_buffer(of_type="d")) for name in columns}
     fields: dict[str, Any] = {"ids": [], "scores": dict.fromkeys(scores, ())}
@@ -114,8 +125,10 @@ def _split(body: bytes) -> tuple[dict[str, Any], Candidates]:
             brackets += _brackets_in(text)
             if name == "categories":
                 fields[name], categories = [], text
+            elif name == "recipe" and len(text) <= _MOST_CACHED:
+                fields[name] = _recipe_in(text)
             else:
-                fields[name] = _recipe_in(text) if name == "recipe" else orjson.loads(text)
+                fields[name] = orjson.loads(text)
     # `as_buffer` flattens a nested list, which leaves a bracket that nothing accounts for.
     if (
         brackets != _brackets_in(body)
@@ -167,7 +180,11 @@ def _check_size(candidates: int, objectives: int) -> None:
 
 
 def _check_ids(ids: Ids) -> None:
-    kinds = set(map(type, ids))
+    kinds: set[type] = {str}
+    try:
+        "".join(ids)  # the quickest proof that all are strings
+    except TypeError:
+        kinds = set(map(type, ids))
     if not kinds <= {str, int}:
         field = f"ids.{next(n for n, id_ in enumerate(ids) if type(id_) not in (str, int))}"
         raise InputError(f"{field}: must be a string or a 64-bit integer", field)

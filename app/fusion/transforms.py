@@ -20,7 +20,8 @@ def rank(scores: Floats) -> Floats:
 
 def _log_rank(scores: Floats, objective: Objective) -> Floats:
     ranks = len(scores) - _places(scores, scores.argsort())
-    return 0.0 - np.log(objective.a * ranks + objective.b)
+    values: Floats = 0.0 - np.log(objective.a * ranks + objective.b)  # a bare minus gives -0.0
+    return values
 
 
 def _sigmoid(scores: Floats, objective: Objective) -> Floats:
@@ -76,5 +77,5 @@ TRANSFORMS: dict[Transform, Callable[[Floats, Objective], Floats]] = {
     "log1p": lambda scores, _: np.log1p(scores),
     "power": _power,
     "sigmoid": _sigmoid,
-    "clip": lambda scores, objective: scores.clip(objective.min, objective.max),
+    "clip": lambda scores, objective: np.clip(scores, objective.min, objective.max),
 }

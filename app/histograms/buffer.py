@@ -1,6 +1,7 @@
 """The scores that a worker has seen since its last flush."""
 
 import random
+import time
 from collections import defaultdict
 
 import numpy as np
@@ -9,26 +10,32 @@ from app.histograms.store import Name
 from app.histograms.tally import Tally, tally_of
 from model_store.arrays import Floats
 
-WHOLE = 2**21  # scores kept without sampling: two seconds' worth, at a million a second
-_TIER = 2**18  # scores kept at each further rate, an eighth of the one before
+RATE = 1_050_000  # scores a second that are kept without sampling
+BURST = 2 * RATE  # and at once, after a quieter time
+_TIER = 2**17  # scores kept at each further rate, an eighth of the one before
 
 
 class Buffer:
     """Once full it keeps one score in 8, then in 64, and so on, and counts each as that many. Every
     score of a request has the same chance, so the counts stay unbiased."""
 
-    def __init__(self) -> None:
+    def __init__(self, room: int = BURST) -> None:
         self._scores: dict[tuple[Name, int], bytearray] = defaultdict(bytearray)
-        self._kept = 0
+        self._room, self._opened = room, time.monotonic()
+
+    def successor(self) -> "Buffer":
+        """The room is a token bucket."""
+        earned = int(RATE * (time.monotonic() - self._opened))
+        return Buffer(min(max(self._room, 0) + earned, BURST))
 
     def add(self, names: list[Name], scores: Floats) -> int:
         """Returns how many of the scores were passed over."""
         stride, kept = 1, scores
-        if self._kept >= WHOLE:
-            stride = 8 << 3 * ((self._kept - WHOLE) // _TIER)
+        if self._room <= 0:
+            stride = 8 << 3 * (-self._room // _TIER)
             kept = scores[random.randrange(stride) :: stride].copy()
         if len(kept):
-            self._kept += len(kept)
+            self._room -= len(kept)
             for name in names:
                 self._scores[name, stride] += kept.data
         return len(scores) - len(kept)

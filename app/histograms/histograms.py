@@ -86,7 +86,7 @@ class Histograms:
 
     async def flush(self) -> None:
         """Send what was recorded, and read what has changed."""
-        buffer, self._buffer = self._buffer, Buffer()
+        buffer, self._buffer = self._buffer, self._buffer.successor()
         try:
             await asyncio.to_thread(self._mirror.sync, buffer)
         except UnreachableError as error:

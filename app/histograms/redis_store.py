@@ -91,6 +91,8 @@ class RedisStore:
             self._client = self._client or _connect(self._url)
             return self._client.eval(_SCRIPT, len(keys), *keys, action, *args)
         except (redis.RedisError, RedisClusterException, OSError) as error:
+            if isinstance(error, redis.ReadOnlyError):  # the address may lead to a new primary now
+                self.close()
             cause, password = str(error), urlsplit(self._url).password
             hidden = cause.replace(unquote(password), "***") if password else cause
             raise UnreachableError(f"Redis failed: {hidden}") from None
@@ -98,7 +100,8 @@ class RedisStore:
 
 def _connect(url: str) -> redis.Redis | redis.RedisCluster:
     with closing(redis.Redis.from_url(url, **_OPTIONS)) as probe:
-        hello: Any = probe.execute_command("HELLO", 2)  # unlike INFO, every user may send it
+        # Unlike INFO, no access rule can forbid HELLO.
+        hello = probe.execute_command("HELLO", 2)  # type: ignore[no-untyped-call]
     return (redis.RedisCluster if b"cluster" in hello else redis.Redis).from_url(url, **_OPTIONS)
 
 

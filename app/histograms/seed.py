@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import polars as pl
 
@@ -16,15 +16,21 @@ _NOT_SCORES = re.compile("|".join((*_TAGS, "(.*_)?ids?")))
 
 
 def tallies_in(
-    table: pl.DataFrame, objectives: Sequence[str], score_version: str, segment: str
+    table: pl.DataFrame,
+    objectives: Sequence[str],
+    known: Iterable[str],
+    score_version: str,
+    segment: str,
 ) -> dict[Name, Tally]:
     """Columns named `score_version` and `segment` stand in for those that are not given. Without
-    `objectives`, every other column of numbers is one, unless its name marks it as an id."""
+    `objectives`, every other column of numbers is one, unless its name marks it as an id.
+    A header that differs from a `known` objective only in case or spacing stands for it."""
+    respelt = {_spelling(name): name for name in known}
     headers = {_spelling(column): column for column in table.columns}
     if lacking := [name for name in objectives if _spelling(name) not in headers]:
         raise InputError(f"no column {lacking[0]!r} among {', '.join(table.columns)}")
     names = objectives or [
-        column
+        respelt.get(spelling, column)
         for spelling, column in headers.items()
         if not _NOT_SCORES.fullmatch(spelling) and _is_mostly_numbers(table[column])
     ]
@@ -63,8 +69,7 @@ def _is_mostly_numbers(column: pl.Series) -> bool:
 def _scores(column: pl.Series) -> pl.Series:
     if not (column.dtype.is_numeric() or column.dtype in (pl.String, pl.Null)):
         raise InputError(f"column {column.name!r} holds {column.dtype}, not numbers")
-    scores = column.cast(pl.Float64, strict=False).fill_nan(None)
-    words = column.filter(scores.is_null()).drop_nulls() if column.dtype == pl.String else []
-    if len(strays := words) or len(strays := scores.filter(scores.is_infinite())):
+    scores = column.cast(pl.Float64, strict=False)
+    if len(strays := column.filter(scores.is_null() | scores.is_infinite()).drop_nulls()):
         raise InputError(f"column {column.name!r} holds {strays[0]!r}, which is not a score")
-    return scores
+    return scores.fill_nan(None)

@@ -14,11 +14,13 @@ function actions.add(name, sequence, id, tally, window, slot, cap)
   local names, pieces, writer = unpack(KEYS)
   window = tonumber(window)
   if tonumber(redis.call('GET', writer) or 0) >= tonumber(sequence) then return 1 end
-  redis.call('ZREMRANGEBYSCORE', names, '-inf', micros)
-  local revision = redis.call('ZSCORE', names, name)
-  if not revision and redis.call('ZCARD', names) >= tonumber(cap) then return 0 end
+  local revision = tonumber(redis.call('ZSCORE', names, name) or 0)
+  local live = redis.call('ZCOUNT', names, micros, '+inf')
+  if revision < micros and live >= tonumber(cap) then return 0 end
+  -- Only a script's first write is held to maxmemory, so the one that takes memory goes first.
   redis.call('HSET', pieces, string.format('%d:%s', now - now % slot + window, id), tally)
-  redis.call('ZADD', names, math.max(micros + window * 1000, (revision or 0) + 1), name)
+  redis.call('ZADD', names, math.max(micros + window * 1000, revision + 1), name)
+  redis.call('ZREMRANGEBYSCORE', names, '-inf', micros - 1)
   redis.call('SET', writer, sequence, 'PX', window)
   keep(pieces, window)
   keep(names, window)
@@ -40,7 +42,8 @@ function actions.read(...)
   for _, field in ipairs(redis.call('HKEYS', pieces)) do
     local expiry, id = field:match('(%d+):(.*)')
     if tonumber(expiry) > now then
-      table.insert(found, {tonumber(expiry), id, skipped[field] or redis.call('HGET', pieces, field)})
+      local tally = skipped[field] or redis.call('HGET', pieces, field)
+      table.insert(found, {tonumber(expiry), id, tally})
     else
       redis.call('HDEL', pieces, field)
     end
@@ -53,8 +56,10 @@ function actions.replace(name, whole, tally, ...)
   for _, field in ipairs({...}) do
     if redis.call('HEXISTS', pieces, field) == 0 then return end
   end
-  redis.call('HSET', pieces, whole, tally) -- first, as an emptied key would lose its expiry
-  redis.call('HDEL', pieces, ...)
+  local life = redis.call('PTTL', pieces) -- an emptied key loses it
+  redis.call('HDEL', pieces, ...) -- first, so that a full Redis allows the rest
+  redis.call('HSET', pieces, whole, tally)
+  keep(pieces, life)
   redis.call('ZADD', names, 'XX', 'INCR', 1, name)
 end
 

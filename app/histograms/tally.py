@@ -8,7 +8,7 @@ their last `bits`, so two buckets are either disjoint or one is inside the other
     bits = 0    | 0100 | 0101 |           one value exactly
 
 Neighbours fold into the smallest bucket around them while together they hold no more than 1/2,000
-of the count, as in a q-digest (Shrivastava et al., 2004). A value more common than that keeps a
+of the count, as in a q-digest. A value more common than that keeps a
 bucket to itself, and a tally of under 4,000 values is exact.
 """
 

@@ -38,7 +38,8 @@ class Quota(NamedTuple):
 
 def build_page(order: Array, membership: Membership, quota: Quota, size: int) -> Page:
     """`order` lists the candidates, best first."""
-    return Page(*_build(order, *membership, *quota, size))
+    starts, codes, parts = membership
+    return Page(*_build(order, starts, codes, parts, *quota, size))
 
 
 def load_kernels() -> None:
@@ -136,10 +137,10 @@ def _first_full_horizon(rates: Floats, deficits: Floats, bound: float) -> float:
             reach = max(reach, (bound - deficits[k]) / rates[k])
     due = np.zeros(int(min(reach, _HORIZON)) + 2, np.int64)
     for k in range(len(rates)):
-        wait = bound - deficits[k]
-        while rates[k] > 0 and wait / rates[k] <= len(due) - 1:
-            due[math.ceil(max(wait / rates[k], 0))] += 1
-            wait += 1
+        wait, period = (bound - deficits[k]) / rates[k], 1 / rates[k]
+        while math.isfinite(period) and wait <= len(due) - 1:
+            due[math.ceil(max(wait, 0))] += 1
+            wait += period
     items = 0
     for horizon in range(len(due)):
         items += due[horizon]

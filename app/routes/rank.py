@@ -46,14 +46,20 @@ class RankRequest(FuseRequest, User):
         None, description="As for /policy. Required unless `shares` takes its place."
     )
     shares: dict[Label, Share] | None = Field(
-        None, max_length=MAX_CATEGORIES, description="Shares of your own, which sum to one."
+        None,
+        max_length=MAX_CATEGORIES,
+        fail_fast=True,
+        description="Shares of your own, which sum to one.",
     )
     categories: list[_Names] = Field(
         max_length=MAX_CANDIDATES, fail_fast=True, description="Each id's categories."
     )
     size: int = Field(8, strict=True, ge=1, le=MAX_SIZE, description="The items on a full page.")
     seen: dict[str, _Items] | None = Field(
-        None, max_length=10_000, description="The last answer's `seen`, or your exposure counts."
+        None,
+        max_length=10_000,
+        fail_fast=True,
+        description="The last answer's `seen`, or your exposure counts.",
     )
     tolerance: float = Field(
         1.0, strict=True, ge=0, le=MAX_SIZE, description="How far from its quota a category may be."
