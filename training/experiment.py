@@ -8,6 +8,7 @@ import gzip
 import math
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from training.progress import say
 from training.schema import GUARDRAIL, USER, prefixed
 
 _FIELDS = {"time": pl.Float64, USER: pl.String, "arm": pl.String, "experiment": pl.String}
-_PAIRS = ("live", "holdout"), ("canary", "holdout"), ("canary", "live")
+_ARMS = "holdout", "live", "canary"  # each is compared with those before it
 _BLOCK = 2**25  # bytes of the log at a time
 MIN_USERS = 30  # in an arm, for its mean to be anything like normal
 
@@ -51,7 +52,7 @@ def compare_arms(
         },
         "comparisons": [
             {"arm": arm, "over": base, **_comparison(arms[arm], arms[base], guardrails)}
-            for arm, base in _PAIRS
+            for base, arm in combinations(_ARMS, 2)
             if arm in arms and base in arms
         ],
     }
@@ -65,17 +66,26 @@ def _assignments(decisions: Path) -> pl.DataFrame:
             continue
         with files.reading(part):
             for block in _blocks(part):
-                read = pl.read_ndjson(block, schema=_FIELDS).with_columns(last="time")
+                read = _parsed(block).with_columns(last="time")
                 seen = (
-                    pl.concat([seen, read.drop_nulls(["time", USER, "arm"])])
+                    pl.concat([seen, read])
                     .group_by(USER, "arm", "experiment")
                     .agg(pl.col("time").min(), pl.col("last").max())
                     .select(seen.columns)
                 )
     if seen.is_empty():
-        raise InputError(f"{decisions} holds no decision with a time, a user_id and an arm")
+        raise InputError(f"{decisions} holds no decision with a user_id")
     ids = cells.ids(seen[USER])
     return seen.with_columns(ids, pl.col("experiment").fill_null("")).drop_nulls(USER)
+
+
+def _parsed(block: bytes) -> pl.DataFrame:
+    decisions = pl.read_ndjson(block, schema=_FIELDS).drop_nulls(USER)
+    sound = pl.col("arm").is_in(_ARMS) & pl.col("time").is_between(0, 2**33)
+    if len(wrong := decisions.remove(sound)):
+        needs = f"a time in epoch seconds and an arm among {', '.join(_ARMS)}"
+        raise InputError(f"a decision for user {wrong[USER][0]!r} lacks {needs}")
+    return decisions
 
 
 def _blocks(path: Path) -> Iterator[bytes]:
@@ -123,13 +133,16 @@ def _totals(path: Path, outcome: str) -> tuple[pl.DataFrame, list[str]]:
         user = files.need(header, USER)
         columns = {"total": files.need(header, outcome, "--outcome")}
         columns |= {GUARDRAIL + name: column for name, column in guardrails.items()}
-        sums = []
+        sums, blanks = [], 0
         for batch in files.batches(frame.select(user, *set(columns.values()))):
             amounts = {name: _amounts(batch[column]) for name, column in columns.items()}
             rows = pl.DataFrame({USER: cells.ids(batch[user]), **amounts})
             sums.append(rows.group_by(USER).sum())
+            blanks += rows["total"].null_count()
         if not sums:
             raise InputError("the table has no rows")
+    if blanks:
+        say(f"{path}: {blanks:,} rows have no {outcome}, and add 0.")
     return pl.concat(sums).group_by(USER).sum(), list(guardrails)
 
 

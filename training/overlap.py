@@ -41,7 +41,7 @@ def _fingerprints(rows: Rows) -> Bits:
     for column in (*rows.numbers.T, *rows.shares.T, rows.outcome):
         hashes = scramble(hashes + _rounded(column))
     # An idle user's rows repeat from one window to the next, so they tell nothing.
-    return np.column_stack([hashes, rows.users])[rows.outcome != 0]
+    return np.column_stack([hashes, rows.users]).compress(rows.outcome != 0, axis=0)
 
 
 def _rounded(column: Floats) -> Bits:

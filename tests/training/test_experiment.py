@@ -1,5 +1,6 @@
 import gzip
 import json
+from itertools import count
 
 import numpy as np
 import polars as pl
@@ -93,13 +94,16 @@ def test_a_tiny_arm_gets_no_verdict(compare):
         (lines(ids(0, 9), "live"), EVERYONE, "no experiment with two arms"),
         ("", EVERYONE, "holds no decision"),
         ("{oops\n" + TWO_ARMS, EVERYONE, r"a\.jsonl"),
+        (TWO_ARMS + lines([1], "control"), EVERYONE, "an arm among"),
+        (TWO_ARMS + lines([1], None), EVERYONE, "an arm among"),
+        (TWO_ARMS + lines([1], "live", 1.7e12), EVERYONE, "epoch seconds"),
         (TWO_ARMS, {"user_id": ["u1"], "watch_time": [1]}, "no user in .* is in the decision log"),
         (TWO_ARMS, {"user_id": [1], "seconds": [1]}, "--outcome"),
         (TWO_ARMS, {"user_id": [1], "watch_time": ["long"]}, "not a number"),
         (TWO_ARMS, {"user_id": [1], "watch_time": [np.inf]}, "infinite"),
         (TWO_ARMS, {"user_id": [], "watch_time": []}, "no rows"),
     ],
-    ids=range(8),
+    ids=count(),
 )
 def test_refusals(compare, log, outcomes, cause):
     with pytest.raises(InputError, match=cause):

@@ -81,10 +81,21 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.globals |= {"charts": charts, "verdict": verdict}
-    environment.filters |= {
-        "count": "{:,}".format,
-        "share": lambda value, digits=0: f"{value:.{digits}%}",
-        "change": lambda value, digits=1: f"{value:+z.{digits}%}".replace("-", "−"),
-        "tick": lambda value: f"{100 * value:zg}%".replace("-", "−"),
-    }
+    environment.filters |= {"count": _count, "share": _share, "change": _change, "tick": _tick}
     return environment.get_template("page.html")
+
+
+def _count(value: int) -> str:
+    return f"{value:,}"
+
+
+def _share(value: float, digits: int = 0) -> str:
+    return f"{value:z.{digits}%}"
+
+
+def _change(value: float, digits: int = 1) -> str:
+    return f"{value:+z.{digits}%}".replace("-", "−")
+
+
+def _tick(value: float) -> str:
+    return f"{100 * value:zg}%".replace("-", "−")
