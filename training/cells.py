@@ -58,6 +58,8 @@ def _refuse_rounded(rounded: pl.Series) -> None:
 
 def parse(column: pl.Series) -> tuple[pl.Series, pl.Series]:
     """The column as Float64, and those of its cells that are neither a number nor missing."""
+    if column.dtype == pl.Duration:
+        column = column.dt.total_seconds(fractional=True)
     if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null, pl.String):
         plain = column.cast(pl.Float64, strict=False)
         if plain.null_count() == column.null_count():

@@ -11,19 +11,21 @@ import itertools
 import json
 import re
 import shutil
-import statistics
 import tempfile
 import unicodedata
 import zlib
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import unquote
 
 import polars as pl
 
 from model_store.errors import InputError
 from training import cells
+from training.csv_layout import layout_of
 
 _FORMATS = {
     ".csv": "csv",
@@ -33,7 +35,6 @@ _FORMATS = {
     ".parquet": "parquet",
     ".pq": "parquet",
 }
-_SEPARATORS = ",;\t|"
 _JSON_NAN = re.compile(r'("(?:[^"\\]|\\.)*")|NaN|-?Infinity')  # the first branch skips strings
 _UNREADABLE = (
     pl.exceptions.PolarsError,
@@ -45,6 +46,7 @@ _UNREADABLE = (
     zlib.error,
 )
 _TOTAL = r"(?i)^((grand )?totals?|合计|总计):?$"
+_SOURCE = "feedmix:source"
 _HEAD = 60  # lines in which to find the separator and the header
 BATCH = 65_536  # rows
 
@@ -55,7 +57,9 @@ class FileError(InputError):
 
 def scan(*paths: Path, empty_rows: bool = False) -> pl.LazyFrame:
     """Files, and folders of them, as one table. Collect it inside `reading`."""
-    return stack(scan_part(part, root, empty_rows) for root in paths for part in parts(root))
+    # polars opens every scan at once, but goes through the files of one scan in turn.
+    runs = itertools.groupby(parts_under(paths), _layout)
+    return stack(scan_alike(list(run), empty_rows) for _, run in runs)
 
 
 def stack(frames: Iterable[pl.LazyFrame]) -> pl.LazyFrame:
@@ -63,7 +67,11 @@ def stack(frames: Iterable[pl.LazyFrame]) -> pl.LazyFrame:
     spellings: dict[str, str] = {}
 
     def as_first_spelt(frame: pl.LazyFrame) -> pl.LazyFrame:
-        return frame.rename({n: spellings.setdefault(key(n), n) for n in frame.collect_schema()})
+        names = frame.collect_schema().names()
+        alike = Counter(map(key, names))  # `A` beside `a` is two columns
+        return frame.rename(
+            {n: spellings.setdefault(key(n), n) for n in names if alike[key(n)] < 2}
+        )
 
     return pl.concat(map(as_first_spelt, frames), how="diagonal_relaxed")
 
@@ -205,23 +213,53 @@ def parts(path: Path) -> list[Path]:
     return found
 
 
-def scan_part(part: Path, root: Path, empty_rows: bool = False) -> pl.LazyFrame:
-    """One file. Folders such as `day=20240101` between `root` and it become columns."""
-    kind = format_of(part)
-    with reading(part):
+class Part(NamedTuple):
+    path: Path
+    columns: dict[str, str]  # from the folders above it, such as day=20240101
+
+
+def parts_under(roots: Iterable[Path]) -> Iterator[Part]:
+    for root in roots:
+        for path in parts(root):
+            folders = [name.partition("=") for name in path.relative_to(root).parts[:-1]]
+            yield Part(path, {name: unquote(value) for name, equals, value in folders if equals})
+
+
+def _layout(part: Part) -> object:
+    """Equal for parts that one scan can read."""
+    if format_of(part.path) != "parquet":
+        return object()
+    with reading(part.path):
+        return _scan_parquet([part]).collect_schema()
+
+
+def scan_alike(run: list[Part], empty_rows: bool = False) -> pl.LazyFrame:
+    """One file, or Parquet files with the same columns."""
+    path, columns = run[0]
+    kind = format_of(path)
+    with reading(path):
         if kind == "parquet":
-            frame = pl.scan_parquet(part.absolute(), glob=False, hive_partitioning=False)
-        elif kind == "jsonl":
-            frame = _scan_jsonl(part)
+            frame = _scan_parquet(run)
         else:
-            frame = _scan_csv(part, empty_rows)
-        frame = frame.select(pl.nth(i).alias(n) for i, n in _named(frame.collect_schema()).items())
-        folders = [name.partition("=") for name in part.relative_to(root).parts[:-1]]
-        return frame.with_columns(
-            pl.lit(unquote(value)).alias(name)
-            for name, equals, value in folders
-            if equals and name not in frame.collect_schema()
-        )
+            frame = _scan_jsonl(path) if kind == "jsonl" else _scan_csv(path, empty_rows)
+            frame = _with_folders(frame, {name: pl.lit(value) for name, value in columns.items()})
+        return frame.select(pl.nth(i).alias(n) for i, n in _named(frame.collect_schema()).items())
+
+
+def _scan_parquet(run: list[Part]) -> pl.LazyFrame:
+    folders = {str(part.path.absolute()): part.columns for part in run}
+    paths = [str(part.path.absolute()) for part in run]
+    frame = pl.scan_parquet(paths, glob=False, hive_partitioning=False, include_file_paths=_SOURCE)
+    columns = {
+        name: pl.col(_SOURCE).replace_strict({path: of[name] for path, of in folders.items()})
+        for name in run[0].columns
+    }
+    return _with_folders(frame, columns).drop(_SOURCE)
+
+
+def _with_folders(frame: pl.LazyFrame, columns: dict[str, pl.Expr]) -> pl.LazyFrame:
+    own = frame.collect_schema()
+    return frame.with_columns(value.alias(n) for n, value in columns.items() if n not in own)
 
 
 def _named(header: Iterable[str]) -> dict[int, str]:
@@ -229,6 +267,8 @@ def _named(header: Iterable[str]) -> dict[int, str]:
     names = {i: name.strip() for i, name in enumerate(header) if name.strip()}
     if twice := [name for name in names.values() if list(names.values()).count(name) > 1]:
         raise InputError(f"two columns are named {twice[0]!r}")
+    if patterns := [name for name in names.values() if re.fullmatch(r"\*|\^.*\$", name)]:
+        raise InputError(f"polars would take the column name {patterns[0]!r} for a pattern")
     return names
 
 
@@ -256,8 +296,7 @@ def _scan_jsonl(path: Path) -> pl.LazyFrame:
 
 def _scan_csv(path: Path, empty_rows: bool) -> pl.LazyFrame:
     head = _lines(path, _HEAD)
-    separator = max(_SEPARATORS, key=lambda s: _evenness(head, s))
-    header, lines = _header(head, separator)
+    separator, header, lines = layout_of(head)
     frame = pl.scan_csv(
         path.absolute(),
         separator=separator,
@@ -275,25 +314,3 @@ def _scan_csv(path: Path, empty_rows: bool) -> pl.LazyFrame:
     frame = frame.filter((first != "") | filled)
     # A spreadsheet's row of sums would pass for one enormous user.
     return frame.remove(first.str.contains(_TOTAL)) if key(header[0]).endswith("id") else frame
-
-
-def _evenness(head: list[str], separator: str) -> tuple[int, int]:
-    """How many rows the separator cuts into the same number of cells, and into how many."""
-    widths = [len(row) for row in csv.reader(head, delimiter=separator) if row]
-    usual = max(statistics.multimode(widths))
-    return (widths.count(usual) if usual > 1 else 0), usual
-
-
-def _header(head: list[str], separator: str) -> tuple[list[str], int]:
-    """The first row that is full enough not to be a title, and the lines up to its end."""
-    reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
-    rows = [(row, reader.line_num) for row in reader if "".join(row).strip()]
-    if not rows:
-        raise InputError("the file is empty")
-    width = _evenness(head, separator)[1]
-    used = max(i + 1 for row, _ in rows for i, cell in enumerate(row[:width]) if cell or i == 0)
-    filled = [1 + sum(bool(cell.strip()) for cell in row[1:]) for row, _ in rows]
-    for (row, lines), count in zip(rows, filled, strict=True):
-        if len(row) >= used and count > max(filled) / 2 and not row[0].startswith("# "):
-            return row + [""] * (width - len(row)), lines
-    return rows[0]

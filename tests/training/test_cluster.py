@@ -130,7 +130,6 @@ def test_train_comes_within_a_tenth_of_the_regret(nodes, tmp_path, monkeypatch, 
         spread = train(data, Settings(method, progress=losing(nodes, "trees")))
     assert "Lost shard" in capsys.readouterr().err
     local = train(local_data(*read_table(table)), Settings(method))
-    print(regret(spread), regret(local))
     assert regret(spread) <= 1.1 * regret(local)
 
 

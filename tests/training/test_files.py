@@ -85,6 +85,13 @@ def test_a_folder_is_one_table_with_its_partitions_as_columns(tmp_path):
     assert files.read(tmp_path).rows() == [("1", 0.5, 20240101), ("b", 2.0, 20240102)]
 
 
+def test_hundreds_of_parts_keep_their_order_and_folders(tmp_path):
+    for n in range(600):
+        (tmp_path / f"hour={n:03}").mkdir()
+        pl.DataFrame({"a": [n], "A": [0]}).write_parquet(tmp_path / f"hour={n:03}/0.parquet")
+    assert files.scan(tmp_path).collect().rows() == [(n, 0, f"{n:03}") for n in range(600)]
+
+
 def test_a_header_matches_in_any_case_but_an_exact_one_wins():
     assert files.need(["Watch Time"], "watch_time") == "Watch Time"
     assert files.need(["Games", "games"], "games") == "games"

@@ -79,14 +79,14 @@ class Cluster:
 
     def split(self, paths: Sequence[Path], empty_rows: bool = False) -> list[pl.LazyFrame]:
         """Large Parquet files are cut and small ones joined. Text cannot be entered midway."""
-        found = [(part, root) for root in paths for part in files.parts(root)]
-        frames = [files.scan_part(part, root, empty_rows) for part, root in found]
+        found = list(files.parts_under(paths))
+        frames = [files.scan_alike([part], empty_rows) for part in found]
         counts = list(self.map(files.count_rows, frames))
         size = min(max(math.ceil(sum(counts) / self.cores), FEWEST_ROWS), MOST_ROWS)
         pieces: dict[int, list[pl.LazyFrame]] = {0: []}
         passed = 0
-        for (part, _), frame, count in zip(found, frames, counts, strict=True):
-            step = size if files.format_of(part) == "parquet" else max(count, 1)
+        for part, frame, count in zip(found, frames, counts, strict=True):
+            step = size if files.format_of(part.path) == "parquet" else max(count, 1)
             for start in range(0, count, step):
                 pieces.setdefault((passed + start) // size, []).append(frame.slice(start, step))
             passed += count

@@ -71,8 +71,9 @@ def prepare(
 ) -> None:
     """Turn impression logs into a training table, with one row for each user and window.
 
-    A row's outcome is its total. Its shares come from its first impressions, the same number for
-    every row, so that seeing few videos does not pass for an effect of the mix.
+    A row's outcome is its total. Its shares come from its first impressions,
+    the same number for every row, so that seeing few videos does not pass for
+    an effect of the mix.
     """
     options = Options(
         logs=tuple(logs),

@@ -23,7 +23,7 @@ from training.progress import say
 from training.schema import MOST_DROPPED
 from training.workers import Workers
 
-PARTITION_ROWS = 2_000_000
+PARTITION_ROWS = 1_000_000
 _USER_WEIGHT = 10  # a row of the user file takes about the memory of this many impressions
 
 T = TypeVar("T")

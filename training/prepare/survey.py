@@ -94,6 +94,8 @@ def _sorted_by_content(log: pl.DataFrame) -> bool:
     of a long row would then be the lowest of many, and would tell how long the row is."""
     head = log.head(100_000)
     tied = (head["user"] == head["user"].shift()) & (head["time"].diff() == 0)
+    if tied.sum() < len(head) / 2:  # a page's few videos may share a time, in any order
+        return False
     for column in (head["item"], head["tags"], head["outcome"]):
         rising = (column > column.shift()).filter(tied & (column != column.shift()))
         serial = column.name == "item" and column.n_unique() == len(head)
