@@ -64,24 +64,18 @@ def print_errors() -> None:
 
 
 async def print_costs(url: str) -> None:
-    print("\n| histograms that change | scores | CPU ms a flush | event loop's p99 stall, ms |")
-    print("|--:|--:|--:|--:|")
+    print("\n| histograms that change | scores | CPU ms a flush |\n|--:|--:|--:|")
     rng, histograms = np.random.default_rng(0), Histograms(url, 86_400, 256)
     for names, scores in ((4, 10_000), (4, N), (64, N), (256, N)):
-        costs, stalls = [], []
+        costs = []
         for _ in range(6):
             for n in range(names):
                 histograms.record([Name(str(n))], rng.beta(0.5, 30, scores // names))
-            flush = asyncio.create_task(histograms.flush())
-            others = time.process_time() - time.thread_time()
-            while not flush.done():
-                asleep = time.perf_counter()
-                await asyncio.sleep(0.001)
-                stalls.append(time.perf_counter() - asleep - 0.001)
-            costs.append(time.process_time() - time.thread_time() - others)
-            await asyncio.sleep(scores / N)
-        cost, stall = np.median(costs) * 1e3, np.percentile(stalls, 99) * 1e3
-        print(f"| {names} | {scores:,} | {cost:.1f} | {stall:.2f} |")
+            await asyncio.sleep(scores / N)  # any sooner, and the next scores would be sampled
+            before = time.process_time()
+            await histograms.flush()
+            costs.append(time.process_time() - before)
+        print(f"| {names} | {scores:,} | {np.median(costs) * 1e3:.1f} |")
 
 
 def main(timings: bool = True) -> None:

@@ -1,4 +1,4 @@
-"""Histograms in Redis, Valkey or a cluster of either. docs/fusion.md gives the stored layout.
+"""Histograms in Redis, Valkey or a cluster of either. docs/percentiles.md gives the layout.
 
 A tally travels as one binary string. A command for each bucket would be thousands a second from
 each worker, all packed and parsed while requests wait for the GIL.

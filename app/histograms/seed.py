@@ -35,7 +35,7 @@ def tallies_in(
         if not _NOT_SCORES.fullmatch(spelling) and _is_mostly_numbers(table[column])
     ]
     tags = [
-        pl.col(headers[tag]) if tag in headers and not given else pl.lit(given)
+        pl.lit(_tags(table[headers[tag]]) if tag in headers and not given else given)
         for tag, given in zip(_TAGS, (score_version, segment), strict=True)
     ]
     rows = table.with_columns(
@@ -64,6 +64,14 @@ def _is_mostly_numbers(column: pl.Series) -> bool:
     if column.dtype != pl.String:
         return column.dtype.is_numeric()
     return 2 * column.str.contains(r"^[-+−]?[0-9.,]+([eE][-+]?[0-9]+)?%?$").sum() > column.count()
+
+
+def _tags(column: pl.Series) -> pl.Series:
+    if column.dtype.is_nested() or (column.dtype.is_float() and column.count()):
+        flag = f"--{_spelling(column.name).replace('_', '-')}"
+        cause = "must hold names or whole numbers, since 1.10 would read as 1.1"
+        raise InputError(f"column {column.name!r} {cause}; or give {flag}")
+    return column
 
 
 def _scores(column: pl.Series) -> pl.Series:

@@ -105,5 +105,7 @@ def test_the_commands_name_a_fault(pair, feedmix, tmp_path):
     (tmp_path / "past.csv").write_text("good,bad\n1,0.1\n2,0.2\n3,oops\n")
     seed = "histograms", "seed", "past.csv", "--redis-url", pair.redis.url
     assert "past.csv: column 'bad' holds 'oops'" in feedmix(*seed, ok=False).stderr
+    (tmp_path / "past.csv").write_text("good,score_version\n1,1.10\n")
+    assert "or give --score-version" in feedmix(*seed, ok=False).stderr
     assert not pair.redis.client.keys("*good*")
     assert "give --redis-url" in feedmix("histograms", "reset", ok=False).stderr
