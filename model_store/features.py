@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,7 +23,7 @@ def level_of(value: object) -> str:
     if text.lower() in ("true", "false"):
         return text.lower()
     whole = _WHOLE_NUMBER.fullmatch(text)
-    return whole[1] if whole else text
+    return whole[1] if whole else unicodedata.normalize("NFC", text)
 
 
 @dataclass(frozen=True)

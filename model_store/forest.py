@@ -10,6 +10,7 @@ A lookup is a tree with one split and a leaf for every bin. It holds a smooth ef
 which would take dozens of two-way splits.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -36,6 +37,9 @@ class Lookup(NamedTuple):
     slot: int = 0
 
 
+Part = Tree | Lookup
+
+
 class Forest(NamedTuple):
     base: Singles  # (n_outputs + LANES,) the outputs before any tree, and room for padding
     layout: Ints  # (n_trees, 3) depth, slot and width; nodes and leaves follow in this order
@@ -45,6 +49,10 @@ class Forest(NamedTuple):
     lookups: Ints  # (n_lookups, 3) column, slot and width; their leaves follow in this order
     lookup_leaves: Singles  # flat
 
+    @property
+    def n_outputs(self) -> int:
+        return len(self.base) - LANES
+
     def outputs(self, bins: Bins) -> Singles:
         """(n_users, n_columns) to (n_users, n_outputs + LANES)."""
         out = np.empty((len(bins), len(self.base)), np.float32)
@@ -52,15 +60,14 @@ class Forest(NamedTuple):
         return out
 
 
-def forest_of(base: Array, parts: Sequence[Tree | Lookup]) -> Forest:
+def forest_of(base: Array, parts: Sequence[Part]) -> Forest:
     """The forest that adds these trees and lookups to `base`, (n_outputs,)."""
     trees = [t._replace(leaves=_padded(t.leaves)) for t in parts if isinstance(t, Tree)]
-    lookups: dict[tuple[int, int, int], Array] = {}
-    for lookup in parts:
-        if isinstance(lookup, Lookup):
-            leaves = _padded(lookup.leaves)
-            place = lookup.column, lookup.slot, leaves.shape[1]
-            lookups[place] = lookups.get(place, 0) + leaves
+    by_column = defaultdict(list)
+    for part in parts:
+        if isinstance(part, Lookup):
+            by_column[part.column].append(part)
+    lookups = [_merged(own) for own in by_column.values()]
     layout = [(len(t.columns).bit_length(), t.slot, t.leaves.shape[1]) for t in trees]
     return Forest(
         np.pad(base, (0, LANES)).astype(np.float32),
@@ -68,9 +75,18 @@ def forest_of(base: Array, parts: Sequence[Tree | Lookup]) -> Forest:
         _joined([tree.columns for tree in trees], np.int32),
         _joined([tree.masks for tree in trees], np.uint64),
         _joined([tree.leaves for tree in trees], np.float32),
-        np.array(list(lookups), np.int32).reshape(-1, 3),
-        _joined(list(lookups.values()), np.float32),
+        np.array([(t.column, t.slot, t.leaves.shape[1]) for t in lookups], np.int32).reshape(-1, 3),
+        _joined([lookup.leaves for lookup in lookups], np.float32),
     )
+
+
+def _merged(lookups: list[Lookup]) -> Lookup:
+    """Any number of lookups on one column cost one."""
+    first = min(lookup.slot for lookup in lookups)
+    leaves = np.zeros((N_BINS, max(t.slot + t.leaves.shape[1] for t in lookups) - first))
+    for _, own, slot in lookups:
+        leaves[:, slot - first : slot - first + own.shape[1]] += own
+    return Lookup(lookups[0].column, _padded(leaves), first)
 
 
 def _padded(leaves: Array) -> Singles:

@@ -2,6 +2,7 @@
 
     outputs:  | level | a centre for each category | `rank` coefficients for each category |
 
+A curve is  common[0] + √centre · common[1] + coefficients · basis,  at the category's knots.
 exp(level) is the user's usual outcome over the platform's. Curves are fractions of that usual
 outcome, so a price, which is in the platform's units, weighs less on a heavier user.
 """
@@ -26,19 +27,30 @@ class Response(NamedTuple):
     weights: Floats  # (n_users, n_categories)
     prices: Floats  # (n_users, n_categories)
 
+    def heights(self, shares: Floats) -> Floats:
+        """Each curve's own height, not its envelope's, at (n_users, n_categories) shares."""
+        heights, users = np.empty(shares.shape), np.arange(len(shares))
+        for k, knots in enumerate(self.knots):
+            place = np.interp(shares[:, k], knots, np.arange(len(knots)))
+            j = np.minimum(place.astype(int), len(knots) - 2)
+            left, right = self.curves[users, k, j], self.curves[users, k, j + 1]
+            heights[:, k] = left + (place - j) * (right - left)
+        return heights
+
 
 class Shapes(NamedTuple):
     knots: Floats  # (n_categories, n_knots)
+    common: Singles  # (n_categories, 2, n_knots)
     basis: Singles  # (n_categories, rank, n_knots)
     prices: Floats  # (n_categories,) what holds the [platform] limits
     weight: float  # a category's weight is weight + caution / (centre + SHARE_FLOOR)
     caution: float
-    logits: bool  # centres come as logarithms, to be scaled to sum to `total`
-    total: float
+    logarithms: bool  # whether the centres come as logarithms
+    scaled: bool  # whether they are then scaled to sum to one
     reach: float  # how far, in √share, the logs stray from a user's centre
 
     def response(self, outputs: Singles) -> Response:
-        curves = np.zeros((len(outputs), *self.knots.shape), np.float32)
+        curves = np.empty((len(outputs), *self.knots.shape), np.float32)
         centres, weights, prices = np.empty((3, len(outputs), len(self.knots)))
         _respond(outputs, *self, curves, centres, weights, prices)
         return Response(self.knots, curves, centres, weights, prices)
@@ -47,20 +59,22 @@ class Shapes(NamedTuple):
 def no_curves(n_categories: int) -> Shapes:
     """Under these shapes a user gets the allowed shares that are nearest to their centres."""
     knots = np.tile([0.0, 1.0], (n_categories, 1))
-    basis = np.zeros((n_categories, 0, 2), np.float32)
-    return Shapes(knots, basis, np.zeros(n_categories), 1.0, 0.0, logits=False, total=1.0, reach=1.0)
+    common, basis = (np.zeros((n_categories, n, 2), np.float32) for n in (2, 0))
+    prices = np.zeros(n_categories)
+    return Shapes(knots, common, basis, prices, 1.0, 0.0, logarithms=False, scaled=False, reach=1.0)
 
 
 @kernel
 def _respond(
     outputs: Singles,
     knots: Floats,
+    common: Singles,
     basis: Singles,
     platform_prices: Floats,
     weight: float,
     caution: float,
-    logits: bool,
-    total: float,
+    logarithms: bool,
+    scaled: bool,
     reach: float,
     curves: Singles,
     centres: Floats,
@@ -69,22 +83,24 @@ def _respond(
 ) -> None:
     n_categories, rank, n_knots = basis.shape
     for i in range(len(outputs)):
-        summed = 0.0
+        total = 1e-300
         for k in range(n_categories):
             centre = outputs[i, CENTRES + k]
-            centres[i, k] = np.exp(centre) if logits else centre
-            summed += centres[i, k]
-        lightness = np.exp(-outputs[i, LEVEL])
+            centres[i, k] = np.exp(min(centre, np.float32(50))) if logarithms else max(centre, 0)
+            total += centres[i, k]
+        lightness = np.exp(-min(max(outputs[i, LEVEL], -10), 10))
         for k in range(n_categories):
-            if logits:
-                centres[i, k] *= total / summed
-            weights[i, k] = weight + caution / (max(centres[i, k], 0.0) + SHARE_FLOOR)
+            if scaled:
+                centres[i, k] /= total
+            weights[i, k] = weight + caution / (centres[i, k] + SHARE_FLOOR)
             prices[i, k] = platform_prices[k] * lightness
+            root = np.float32(np.sqrt(centres[i, k]))
+            for j in range(n_knots):
+                curves[i, k, j] = common[k, 0, j] + root * common[k, 1, j]
             for r in range(rank):
                 coefficient = outputs[i, CENTRES + n_categories + k * rank + r]
                 for j in range(n_knots):
                     curves[i, k, j] += coefficient * basis[k, r, j]
-            root = np.sqrt(max(centres[i, k], 0.0))
             _bend_down(curves, knots, i, k, max(root - reach, 0.0) ** 2, (root + reach) ** 2)
 
 

@@ -40,9 +40,10 @@ def _check_shapes(shapes: Shapes, n_categories: int) -> None:
     _require(knots.shape[1] >= 2, "shapes.knots must have two ends")
     _require((knots[:, 0] == 0) & (knots[:, -1] == 1), "shapes.knots must run from 0 to 1")
     _require(np.diff(knots) > 0, "shapes.knots must rise")
+    _finite("shapes.common", shapes.common, n_categories, 2, knots.shape[1])
     _finite("shapes.basis", shapes.basis, n_categories, None, knots.shape[1])
     _finite("shapes.prices", shapes.prices, n_categories)
-    for name in ("weight", "caution", "total", "reach"):
+    for name in ("weight", "caution", "reach"):
         _require(0 <= getattr(shapes, name) < np.inf, f"shapes.{name} must be finite and 0 or more")
     _require(shapes.weight + shapes.caution > 0, "shapes.weight or shapes.caution must be above 0")
 

@@ -1,5 +1,7 @@
 """Fit the encoder: where each feature's bins lie, and which derived features are worth having."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from model_store.arrays import Flags, Floats
@@ -37,7 +39,7 @@ def fit_encoder(
 
 
 def _standardised(numbers: Floats, numeric: list[bool]) -> tuple[Floats, Floats, Floats]:
-    """Mean and scale, taken without the wildest values, and the numbers as the encoder sees them."""
+    """Mean and scale, without the wildest values, and the numbers as the encoder sees them."""
     mean, scale = np.zeros((2, len(numeric)))
     standard = np.zeros(numbers.shape)
     for f in np.flatnonzero(numeric):
@@ -92,7 +94,7 @@ def _rounded(cuts: Floats) -> Floats:
     """Move each inner cut to the roundest number nearby, so that a segment reads `age < 45`."""
     between = cuts[:-1] / 2 + cuts[1:] / 2
     rounded = cuts.copy()
-    for i, (low, high) in enumerate(zip(between, between[1:], strict=False), 1):
+    for i, (low, high) in enumerate(pairwise(between), 1):
         spellings = (float(f"{cuts[i]:.{digits}g}") for digits in range(1, 18))
         rounded[i] = (
             0 if low < 0 < high else next((x for x in spellings if low < x < high), cuts[i])

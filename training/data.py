@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from typing import Concatenate
 
 import numba
 import numpy as np
@@ -13,7 +12,7 @@ import numpy as np
 from model_store.arrays import Bits, Flags
 from model_store.encoder import Encoder
 from training.overlap import sketch
-from training.rows import P, Rows, Shard, Shards, T
+from training.rows import LocalShards, Rows, Shard, Shards
 from training.table import Schema
 
 SAMPLE_ROWS = 100_000  # also the most that a single shard takes
@@ -55,28 +54,13 @@ def local_data(schema: Schema, rows: Rows) -> Data:
         with ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool:
             yield LocalShards(list(pool.map(load, range(count))), pool)
 
-    sample = rows[_some_users(rows.users, ~held, SAMPLE_ROWS)]
-    held_out = rows[_some_users(rows.users, held, HELD_OUT_ROWS)]
+    sample = rows[some_users(rows.users, ~held, SAMPLE_ROWS)]
+    held_out = rows[some_users(rows.users, held, HELD_OUT_ROWS)]
     return Data(schema, len(training), sample, held_out, sketch(sample), shards)
 
 
-def _some_users(users: Bits, among: Flags, most: int) -> Flags:
+def some_users(users: Bits, among: Flags, most: int) -> Flags:
     """The rows of the users with the smallest hashes, about `most` of them."""
     if among.sum() <= most:
         return among
     return np.asarray(among & (users <= np.partition(users[among], most - 1)[most - 1]))
-
-
-@dataclass(frozen=True)
-class LocalShards:
-    shards: list[Shard]
-    pool: ThreadPoolExecutor | None = None
-
-    def __len__(self) -> int:
-        return len(self.shards)
-
-    def map(
-        self, function: Callable[Concatenate[Shard, P], T], *args: P.args, **kwargs: P.kwargs
-    ) -> list[T]:
-        each = self.pool.map if self.pool and len(self) > 1 else map
-        return list(each(lambda shard: function(shard, *args, **kwargs), self.shards))

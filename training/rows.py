@@ -3,6 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, fields
 from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeVar
 
@@ -43,6 +44,11 @@ class Shard:
     users: Bits
     state: dict[str, Any] = field(default_factory=dict)  # what a learner keeps between calls
 
+    def only(self, rows: Array) -> "Shard":
+        return Shard(
+            self.index, *(a[rows] for a in (self.bins, self.shares, self.outcome, self.users))
+        )
+
 
 class Shards(Protocol):
     def __len__(self) -> int: ...
@@ -51,6 +57,21 @@ class Shards(Protocol):
         self, function: Callable[Concatenate[Shard, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> list[T]:
         """Call a module-level, deterministic function on every shard, in parallel."""
+
+
+@dataclass(frozen=True)
+class LocalShards:
+    shards: list[Shard]
+    pool: ThreadPoolExecutor | None = None
+
+    def __len__(self) -> int:
+        return len(self.shards)
+
+    def map(
+        self, function: Callable[Concatenate[Shard, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> list[T]:
+        each = self.pool.map if self.pool and len(self) > 1 else map
+        return list(each(lambda shard: function(shard, *args, **kwargs), self.shards))
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,27 @@
 """From a table to a model: encode, learn, price the platform's limits, and evaluate."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from model_store.constraints import Constraints, limits_of, platform_limits
 from model_store.errors import InputError
 from model_store.model import Model
 from training.binning import fit_encoder
+from training.curves import fit as curves
+from training.curves.splitting import describe_columns
+from training.curves.usual import Usual, blank_usual, fit_usual
 from training.data import Data, shard_of
+from training.lift import TooFewRowsError, estimate, usual_notes
 from training.mdp2 import fit as mdp2
-from training.rows import Job
+from training.prices import platform_prices
+from training.rows import Fit, Job, Shard
 
-MIN_ROWS = 50
+LEAST_ROWS = 50
 Method = Literal["curves", "mdp2", "mdp2-pv"]
 
 
@@ -28,39 +35,68 @@ class Settings:
     progress: Callable[[str, float], None] = lambda stage, done: None
 
 
-@threadpool_limits.wrap(1, "blas")  # type: ignore[untyped-decorator]
 def train(data: Data, settings: Settings, rival: Model | None = None) -> Model:
-    """BLAS keeps to one thread: its matrices here are small, and its sums vary with the count."""
-    schema, constraints = data.schema, settings.constraints
+    """`rival` is the model to compare with on the held-out users."""
+    with threadpool_limits(1, "blas"):  # its matrices are small here, and its sums vary by thread
+        model = _learn(data, settings)
+        prices = platform_prices(model, data.sample.numbers)
+        model = replace(model, shapes=model.shapes._replace(prices=prices))
+        settings.progress("Evaluating", 0)
+        with suppress(TooFewRowsError):
+            model.about["evaluation"] = estimate(model, data.held_out, rival)
+        return model
+
+
+def _learn(data: Data, settings: Settings) -> Model:
+    schema, constraints, seed = data.schema, settings.constraints, settings.seed
     limits = limits_of(constraints, schema.categories)
     platform_limits(constraints, schema.categories)
-    if data.n_rows < MIN_ROWS:
-        raise InputError(f"{data.n_rows} training rows are too few; {MIN_ROWS} are the least")
+    if data.n_rows < LEAST_ROWS:
+        raise InputError(f"{data.n_rows} training rows are too few; {LEAST_ROWS} are the least")
+    if not np.ptp(data.sample.outcome):
+        raise InputError(f"{schema.outcome} is the same in every row, so there is nothing to learn")
 
     derive = settings.method == "curves"
-    encoder, unordered = fit_encoder(schema.features, data.sample.numbers, settings.seed, derive)
+    encoder, unordered = fit_encoder(schema.features, data.sample.numbers, seed, derive)
     sample = shard_of(0, data.sample, encoder)
+    columns = describe_columns(sample.bins, unordered)
     held_out = encoder.bins((data.held_out or data.sample).numbers)
     with data.shards(encoder) as shards:
+        settings.progress("What is usual", 0)
+        blank = blank_usual(sample.shares, sample.outcome, constraints.sum_to_one)
+        usual = fit_usual(shards, columns, blank, seed)
+        settings.progress("What is usual", 1)
+        _require_variation(sample, usual)
         job = Job(
-            shards,
-            sample,
-            held_out,
-            unordered,
-            limits,
-            settings.seed,
-            settings.trees,
-            settings.progress,
+            shards, sample, held_out, unordered, limits, seed, settings.trees, settings.progress
         )
-        fit = mdp2.fit(job, settings.penalty if settings.method == "mdp2-pv" else None)
-    model = Model(schema.features, schema.categories, constraints, encoder, fit.forest, fit.shapes)
+        fit: Fit
+        if settings.method == "curves":
+            fit = curves.fit(job, columns, usual, data.n_rows)
+        else:
+            fit = mdp2.fit(job, settings.penalty if settings.method == "mdp2-pv" else None)
+
     about = {
         "method": settings.method,
         "settings": fit.settings,
-        "seed": settings.seed,
+        "seed": seed,
         "rows": data.n_rows,
         "outcome": schema.outcome,
         "guardrails": list(schema.guardrails),
         "evaluation": None,
     }
-    return replace(model, about=about, notes={"trained": data.trained})
+    notes = {"trained": data.trained, "unordered": unordered} | usual_notes(usual)
+    names = schema.features, schema.categories
+    return Model(*names, constraints, encoder, fit.forest, fit.shapes, about, notes)
+
+
+def _require_variation(sample: Shard, usual: Usual) -> None:
+    """Some users, at least one in 25, must have strayed well beyond what `usual` gets wrong."""
+    strayed = np.abs(sample.shares - usual.expect(sample.bins).shares).sum(1) / 2
+    between_users = np.abs(sample.shares - sample.shares.mean(0)).sum(1) / 2
+    most, scale = np.quantile([strayed, between_users], 0.96, axis=1)
+    if most < max(0.01, 0.3 * scale):
+        raise InputError(
+            "the logged shares hardly vary once the features are known, so the logs cannot show "
+            "what other shares would do; collect some with `feedmix serve --explore`"
+        )

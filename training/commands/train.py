@@ -1,10 +1,20 @@
 """`feedmix train`"""
 
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from typer import Option
+
+from model_store import gate
+from model_store.manifest import BadModelError
+from model_store.store import Store
+
+if TYPE_CHECKING:
+    from model_store.model import Model
+    from training.data import Data
 
 cli = typer.Typer(add_completion=False)
 
@@ -12,7 +22,9 @@ cli = typer.Typer(add_completion=False)
 @cli.command()
 def train(
     table: Annotated[Path, typer.Argument(help="share_* columns, an outcome, and features.")],
-    store: Annotated[str, Option(help="A folder or an s3:// URL.")] = "./models",
+    store: Annotated[
+        str, Option(envvar="FEEDMIX_STORE", help="A folder or an s3:// URL.")
+    ] = "./models",
     method: Annotated[
         Literal["curves", "mdp2", "mdp2-pv"],
         Option(help="Response curves, or the paper's forest without or with its penalty."),
@@ -27,22 +39,54 @@ def train(
     penalty: Annotated[float, Option(min=0, help="λ, for mdp2-pv.")] = 0.1,
     seed: Annotated[int, Option(min=0)] = 0,
     promote: Annotated[bool, Option("--promote", help="Go live if the gate allows.")] = False,
+    margin: Annotated[
+        float, Option(min=0, help="How much lift it may be short of the live model.")
+    ] = gate.MARGIN,
+    allow_schema_change: Annotated[
+        bool, Option("--allow-schema-change", help="Allow new features or other categories.")
+    ] = False,
+    force: Annotated[bool, Option("--force", help="Waive every check of the gate.")] = False,
+    report: Annotated[Path | None, Option(help="Also write the report, as HTML.")] = None,
+    ray: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Ray cluster.")] = None,
 ) -> None:
     """Learn a policy, publish it to the store, and print its version."""
     from model_store.constraints import Constraints, read_constraints
-    from model_store.store import Store
-    from training.data import local_data
-    from training.progress import progress_bars
-    from training.table import read_table
+    from training.evaluate import summary
+    from training.progress import progress_bars, say
     from training.train import Settings, train
 
     rules = read_constraints(constraints) if constraints else Constraints()
     models = Store(store)
-    names = [[n for n in listed.split(",") if n] for listed in (categorical, ignore)]
-    data = local_data(*read_table(table, outcome, *names, rules.sum_to_one))
-    with progress_bars() as progress:
-        model = train(data, Settings(method, rules, trees, penalty, seed, progress))
-    version = models.publish(model)
-    if promote or models.state().live is None:
-        models.promote(version)
-    print(version)
+    rival = _live_model(models)
+    names = ([name for name in listed.split(",") if name] for listed in (categorical, ignore))
+    with _data(ray, table, outcome, *names, rules.sum_to_one) as data, progress_bars() as progress:
+        model = train(data, Settings(method, rules, trees, penalty, seed, progress), rival)
+    model = replace(model, version=models.publish(model))
+    print(model.version)
+    say(summary(model, model.about["evaluation"]))
+    if report:
+        from training.report import write
+
+        write(report, model, data.held_out or data.sample, model.about["evaluation"])
+    say(gate.ship(models, model.version, promote, margin, allow_schema_change, force))
+
+
+def _live_model(models: Store) -> "Model | None":
+    """A live version that cannot be opened must not stop the job that would replace it."""
+    live = models.state().live
+    try:
+        return models.load(live) if live else None
+    except BadModelError:
+        return None
+
+
+def _data(ray: str | None, *reading: Any) -> AbstractContextManager["Data"]:
+    """`reading` is what `read_table` takes."""
+    if ray:
+        from training.cluster.data import ray_data
+
+        return ray_data(ray, *reading)
+    from training.data import local_data
+    from training.table import read_table
+
+    return nullcontext(local_data(*read_table(*reading)))

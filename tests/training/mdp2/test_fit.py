@@ -9,9 +9,8 @@ from model_store.constraints import Constraints, limits_of
 from model_store.features import Feature
 from model_store.response import CENTRES
 from training.binning import fit_encoder
-from training.data import LocalShards
 from training.mdp2.fit import MAX_TREES, MIN_TREES, TOLERANCE, fit
-from training.rows import Job, Shard
+from training.rows import Job, LocalShards, Shard
 from training.simulate import worlds
 
 

@@ -1,0 +1,1 @@
+"""`curves`: a boosted forest of response curves. docs/curves.md explains the method."""
