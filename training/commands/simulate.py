@@ -14,9 +14,7 @@ from model_store.errors import InputError
 from training import files
 from training.progress import say
 from training.simulate import worlds
-from training.simulate.more_worlds import MORE_WORLDS
-
-ALL_WORLDS = worlds.WORLDS | MORE_WORLDS
+from training.simulate.more_worlds import ALL_WORLDS
 
 cli = typer.Typer(
     name="simulate",

@@ -9,6 +9,7 @@ from numpy.random import Generator
 
 from model_store.arrays import Floats
 from training.simulate.worlds import (
+    WORLDS,
     Users,
     World,
     columns,
@@ -121,6 +122,6 @@ def rating(world: Generator, rng: Generator, n: int) -> Users:
     return Users(columns(x), usual, logged, best, value, noise)
 
 
-MORE_WORLDS: dict[str, World] = {
+ALL_WORLDS: dict[str, World] = WORLDS | {
     w.__name__: w for w in (peaks, rivals, dormant, steered, fatigue, niches, rating)
 }
