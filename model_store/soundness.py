@@ -19,6 +19,7 @@ def check(model: Model) -> None:
     _check_shapes(model.shapes, n_categories)
     n_outputs = CENTRES + n_categories * (1 + model.shapes.basis.shape[1])
     _check_forest(model.forest, len(model.encoder.sources), n_outputs)
+    _check_notes(model)
 
 
 def _check_encoder(encoder: Encoder, n_features: int) -> None:
@@ -58,6 +59,19 @@ def _check_forest(forest: Forest, n_columns: int, n_outputs: int) -> None:
     _finite("forest.leaves", forest.leaves, sum((widths << depths).tolist()))
     _, widths = _places("forest.lookups", forest.lookups, n_columns, len(forest.base))
     _finite("forest.lookup_leaves", forest.lookup_leaves, N_BINS * int(widths.sum()))
+
+
+def _check_notes(model: Model) -> None:
+    """Those that an evaluation hands to kernels: a second forest, and a flag for each column."""
+    notes, n_columns = model.notes, len(model.encoder.sources)
+    if "unordered" in notes:
+        _shaped("notes.unordered", notes["unordered"], n_columns)
+    if any(name.startswith("usual.") for name in notes):
+        names = [f"usual.{field}" for field in Forest._fields]
+        for name, like in zip(names, model.forest, strict=True):
+            _require(name in notes and notes[name].dtype == like.dtype, f"notes.{name} is unsound")
+        usual = Forest(*(notes[name] for name in names))
+        _check_forest(usual, n_columns, CENTRES + len(model.categories))
 
 
 def _places(name: str, table: Array, end: int, n_outputs: int) -> tuple[Array, Array]:

@@ -1,15 +1,21 @@
-"""Which rows may judge a model, and the verdict in words."""
+"""A stored model on a table: which rows may judge it, and the verdict in words."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 from model_store.errors import InputError
 from model_store.gate import describe, verdict
 from model_store.model import Model
+from model_store.store import Store
 from training.data import is_held_out
+from training.lift import estimate
 from training.overlap import count_trained
 from training.progress import say
+from training.report import write
+from training.report.stock import VideoFile, read_stock
 from training.rows import Rows
 from training.schema import Schema
 from training.table import read_rows
@@ -17,8 +23,25 @@ from training.table import read_rows
 _VERDICTS = {
     "proven": "Better than the logs.",
     "worse": "Worse than the logs.",
-    "not shown": "No lift is shown: the interval includes 0.",
+    "not shown": "No lift is shown.",
 }
+
+
+def evaluate_table(
+    table: Path, location: str, version: str, report: Path | None, videos: VideoFile | None
+) -> tuple[dict[str, Any], str]:
+    """The evaluation, for JSON and in words."""
+    store = Store(location)
+    model = store.load(store.resolve(version))
+    stock = read_stock(videos, model.categories) if videos else None
+    rows = unseen_rows(table, model)
+    with threadpool_limits(1, "blas"):  # as in training, so that both give the same figures
+        evaluation = estimate(model, rows)
+    if report:
+        write(report, model, rows, evaluation, stock)
+        say(f"Wrote {report}")
+    named = {"version": model.version, "outcome": model.about["outcome"]}
+    return named | evaluation, summary(model, evaluation)
 
 
 def unseen_rows(table: Path, model: Model) -> Rows:

@@ -21,15 +21,17 @@ def full_model():
     rng = np.random.default_rng(0)
     tree = Tree(np.zeros(3, np.int32), np.array([4, 2, 4], np.uint64), rng.random((4, 6)), 1)
     lookup = Lookup(0, rng.random((N_BINS, 3)), 4)
+    forest = forest_of(np.zeros(7), [tree, lookup])
+    notes = {f"usual.{name}": array for name, array in forest._asdict().items()}
     return replace(
         model,
         encoder=model.encoder._replace(
             directions=np.ones((2, 3), np.float32), cluster_offsets=np.zeros(2, np.float32)
         ),
-        forest=forest_of(np.zeros(7), [tree, lookup]),
+        forest=forest,
         shapes=model.shapes._replace(basis=rng.random((3, 1, 2), np.float32), caution=0.1),
         about={"rows": np.int64(5), "loss": np.float32(0.1), "none": np.nan},
-        notes={"trained": np.arange(6, dtype=np.uint64).reshape(2, 3).T},
+        notes=notes | {"trained": np.arange(6, dtype=np.uint64).reshape(2, 3).T},
     )
 
 
@@ -95,7 +97,7 @@ def unpack_edited(name, edit):
 
 
 TENSORS = {
-    k: v for k, v in safetensors.numpy.load(pack(full_model())[1]).items() if "notes" not in k
+    k: v for k, v in safetensors.numpy.load(pack(full_model())[1]).items() if k != "notes.trained"
 }
 EDITS = {
     "absent": lambda array: None,
@@ -123,7 +125,7 @@ def setting(at, value):
 
 @pytest.mark.parametrize("name", sorted(k for k, v in TENSORS.items() if v.dtype.kind == "f"))
 def test_no_array_may_hold_nan(name):
-    with pytest.raises(BadModelError, match=name):
+    with pytest.raises(BadModelError, match=name.rpartition(".")[2]):
         unpack_edited(name, setting((0,) * TENSORS[name].ndim, np.nan))
 
 
@@ -144,6 +146,7 @@ def test_no_array_may_hold_nan(name):
         ("forest.lookups", (0, 0), 1),
         ("forest.lookups", (0, 1), 8),
         ("forest.lookups", (0, 2), 0),
+        ("notes.usual.columns", 2, 1),
         ("forest.leaves", 0, np.inf),
         ("shapes.knots", (0, 1), 0),
         ("shapes.weight", (), -1),

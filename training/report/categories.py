@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from model_store.arrays import Floats, Singles
+from model_store.arrays import Floats
 from model_store.model import Model
 from model_store.response import LEVEL
 from training.rows import Rows
@@ -71,30 +71,31 @@ def thin(logged: Floats, recommended: Floats) -> float:
 
 def model_curves(model: Model, rows: Rows) -> tuple[list[Curve], Floats]:
     """Each category's curve, with the middle 80% of users' own, and what a point of it is worth.
-
-    That point is added to the logged shares and, if they sum to one, is taken from the other
-    categories in proportion. Heavier users count for more, as they do in the outcome.
-    """
+    Heavier users count for more, as they do in the outcome."""
     outputs = model.forest.outputs(model.encoder.bins(rows.numbers))
-    response, weights = model.shapes.response(outputs), np.exp(outputs[:, LEVEL].astype(float))
-    curves, slopes = [], np.zeros_like(rows.shares)
-    for k, logged in enumerate(rows.shares.T):
-        knots, heights = response.knots[k], response.curves[:, k]
-        start, end = _covered(logged)
-        grid = np.linspace(start, end, 60)
-        own = _at(knots, heights, grid[None]) - _at(
-            knots, heights, logged.mean(keepdims=True)[None]
-        )
-        low, high = np.quantile(own, [0.1, 0.9], axis=0)
-        curves.append(Curve(grid, np.average(own, 0, weights), low, high))
-        step = min(POINT, end - start)
-        before = np.clip(logged, start, end - step)[:, None]
-        rise = _at(knots, heights, before + step) - _at(knots, heights, before)
-        slopes[:, k] = rise[:, 0] / (step or 1)
+    response, weights = model.shapes.response(outputs), np.exp(outputs[:, LEVEL].clip(-10, 10))
+    starts, ends = np.transpose([_covered(logged) for logged in rows.shares.T])
+
+    def at(shares: Floats) -> Floats:
+        return response.heights(np.broadcast_to(shares, rows.shares.shape))
+
+    grid = np.linspace(starts, ends, 50)
+    changes = np.array([at(shares) for shares in grid]) - at(rows.shares.mean(0))
+    low, high = np.quantile(changes, [0.1, 0.9], axis=1)
+    curves = map(Curve, grid.T, np.average(changes, 1, weights).T, low.T, high.T)
+
+    step = np.minimum(POINT, ends - starts)
+    before = np.clip(response.centres - step / 2, starts, ends - step)
+    slopes = (at(before + step) - at(before)) / np.where(step > 0, step, 1)
     if model.constraints.sum_to_one:
-        spent = slopes * rows.shares
-        slopes -= (spent.sum(1, keepdims=True) - spent) / np.maximum(1 - rows.shares, POINT)
-    return curves, POINT * np.average(slopes, 0, weights)
+        slopes -= _cost_to_others(slopes, response.centres)
+    return list(curves), POINT * np.average(slopes, 0, weights)
+
+
+def _cost_to_others(slopes: Floats, usual: Floats) -> Floats:
+    """What the other categories lose for each unit that they give up, in proportion to size."""
+    spent = slopes * usual
+    return (spent.sum(1, keepdims=True) - spent) / np.maximum(1 - usual, POINT)
 
 
 def logged_curve(logged: Floats, outcome: Floats) -> Curve:
@@ -113,11 +114,3 @@ def logged_curve(logged: Floats, outcome: Floats) -> Curve:
 def _covered(logged: Floats) -> tuple[float, float]:
     low, high = np.quantile(logged, [_TAIL, 1 - _TAIL])
     return float(low), float(high)
-
-
-def _at(knots: Floats, heights: Singles, shares: Floats) -> Floats:
-    """Read each user's curve, (n_users, n_knots), at shares, (n_users or 1, n_shares)."""
-    left = np.clip(np.searchsorted(knots, shares) - 1, 0, len(knots) - 2)
-    along = (shares - knots[left]) / (knots[left + 1] - knots[left])
-    start, end = (np.take_along_axis(heights, left + side, 1) for side in (0, 1))
-    return np.asarray(start + along * (end - start))

@@ -1,7 +1,7 @@
 """The geometry of the charts. The templates draw them."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,11 +31,11 @@ class Axis:
         return [round(n * step, 12) for n in range(first, last + 1)]
 
 
-def axis(values: Iterable[float], start: float, end: float) -> Axis:
-    """An axis that shows 0 and every value, with a little room to spare."""
-    low, high = min(0, *(values := [0, *values])), max(values)
-    room = 0.04 * max(high - low, 0.01)
-    return Axis(low - room * (low < 0), high + room, start, end)
+def axis(values: Sequence[float], start: float, end: float) -> Axis:
+    """An axis that shows every value, with a little room to spare except at 0."""
+    low, high = min(values), max(values)
+    room = 0.04 * (high - low or abs(high) or 0.1)
+    return Axis(low - room * (low != 0), high + room, start, end)
 
 
 def line(x: Axis, xs: Iterable[float], y: Axis, ys: Iterable[float]) -> str:

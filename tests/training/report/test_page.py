@@ -111,9 +111,8 @@ def test_one_more_point_is_worth_what_moving_it_gains(sum_to_one):
     rows = logs()
     curves, worth = model_curves(straight_model(sum_to_one=sum_to_one), rows)
     for k, shares in enumerate(rows.shares.T):
-        moved = rows.shares * (1 - sum_to_one * 0.01 / (1 - shares))[:, None]
-        moved[:, k] = shares + 0.01
-        assert worth[k] == pytest.approx(((moved - rows.shares) @ SLOPES).mean(), abs=1e-7)
+        moved = np.where(np.arange(3) == k, 0.01, -0.005 * sum_to_one)
+        assert worth[k] == pytest.approx(moved @ SLOPES, abs=1e-6)
         expected = SLOPES[k] * (curves[k].shares - shares.mean())
         assert curves[k].mean == pytest.approx(expected, abs=1e-6)
 
