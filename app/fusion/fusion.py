@@ -9,9 +9,10 @@ import orjson
 
 from app.background import every
 from app.fusion.combine import Combined, DomainError, add, multiply
+from app.fusion.ids import Ids
 from app.fusion.recipe import Objective, Recipe, Transform
 from app.fusion.recipe_file import RecipeFile
-from app.fusion.request import Candidates, FuseRequest, Ids, parse
+from app.fusion.request import Candidates, FuseRequest, parse
 from app.fusion.transforms import TRANSFORMS, rank
 from app.histograms.histograms import Histograms
 from app.histograms.mirror import ENOUGH
@@ -71,7 +72,8 @@ class Fusion:
         objectives = {t: {"transform": t} for t in get_args(Transform) if t != "isotonic"}
         scores = dict.fromkeys(objectives, (0, 1))
         body = {"ids": [1, 2], "scores": scores, "recipe": {"objectives": objectives}}
-        self.fuse(*parse(FuseRequest, orjson.dumps(body)))
+        request, candidates = parse(FuseRequest, orjson.dumps(body))
+        candidates.ids.json(self.fuse(request, candidates).order)
 
     @np.errstate(all="ignore")  # a fault shows as NaN or infinity, and is named once combined
     def fuse(self, request: FuseRequest, candidates: Candidates) -> Fused:
@@ -106,7 +108,7 @@ class Fusion:
 
     def answer(self, request: FuseRequest, fused: Fused, picks: Array) -> dict[str, object]:
         """Record the scores, and describe the candidates at `picks`."""
-        ids, degraded = fused.ids, {}
+        degraded = {}
         for name, lookup in fused.lookups.items():
             label = self.histograms.label(name)
             if request.record:
@@ -118,7 +120,7 @@ class Fusion:
                 DEGRADED.add(label, lookup.reason)
                 degraded[name] = self._why(lookup)
         answer = {
-            "ids": [ids[pick] for pick in picks.tolist()],
+            "ids": orjson.Fragment(fused.ids.json(picks)),
             "scores": fused.combined.scores[picks],
             "degraded": degraded,
         }
@@ -159,7 +161,7 @@ def _scores_for(
     if not (candidates.has_nulls and (nulls := np.isnan(scores)).any()):
         return scores, slice(None)
     if objective.missing is None:
-        id_ = candidates.ids[nulls.argmax()]
+        id_ = candidates.ids[int(nulls.argmax())]
         message = f"{field}: candidate {id_!r} is null, and the recipe gives no `missing` score"
         raise InputError(message, field)
     return np.where(nulls, objective.missing, scores), ~nulls
@@ -184,11 +186,11 @@ def _order(keys: Floats, ids: Ids) -> Array:
     same = falling[1:] == falling[:-1]
     if same.any():
         tied = np.append(same, False) | np.append(False, same)
-        places = order[tied].tolist()
+        names = ids.values(order[tied])
         try:
-            places.sort(key=ids.__getitem__)
+            rising = sorted(range(len(names)), key=names.__getitem__)
         except TypeError:
-            places.sort(key=lambda place: (isinstance(ids[place], str), ids[place]))
-        by_id = np.array(places)
+            rising = sorted(range(len(names)), key=lambda n: (isinstance(names[n], str), names[n]))
+        by_id = order[tied][rising]
         order[tied] = by_id[(-keys[by_id]).argsort(kind="stable")]
     return order

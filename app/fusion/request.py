@@ -7,7 +7,6 @@ through pydantic, which accepts the same requests and names what is wrong with t
 
 import functools
 import re
-from collections import Counter
 from contextlib import suppress
 from typing import Annotated, Any, NamedTuple, TypeVar
 
@@ -17,6 +16,7 @@ import simdjson
 from pydantic import BeforeValidator, Field, PlainValidator, SkipValidation, StrictBool, StrictFloat
 from pydantic_core import from_json
 
+from app.fusion.ids import Ids, check_ids
 from app.fusion.recipe import MAX_NAME, MAX_OBJECTIVES, Label, Recipe
 from app.http import Body, loads, validated
 from model_store.arrays import Bins, Floats
@@ -25,7 +25,6 @@ from model_store.jit import kernel
 
 MAX_CANDIDATES = 10_000
 
-Ids = list[Any]  # strings and integers
 _Column = Annotated[list[StrictFloat | None], Field(max_length=MAX_CANDIDATES, fail_fast=True)]
 Tag = Annotated[
     str,
@@ -95,7 +94,6 @@ def parse(model: type[Request], body: bytes) -> tuple[Request, Candidates]:
         request, candidates = _parse_with_care(model, body)
     else:
         request = validated(model, fields)
-    _check_ids(candidates.ids)
     for name, scores in candidates.scores.items():
         if len(scores) != len(candidates.ids):
             counts = f"{len(scores)} scores for {len(candidates.ids)} ids"
@@ -136,7 +134,7 @@ def _split(body: bytes) -> tuple[dict[str, Any], Candidates]:
         or len(scores) != len(columns)
     ):
         raise ValueError
-    return fields, Candidates(ids.as_list(), scores, False, categories)
+    return fields, Candidates(Ids(ids.mini, len(ids)), scores, False, categories)
 
 
 def _brackets_in(text: bytes) -> int:
@@ -168,7 +166,9 @@ def _parse_with_care(model: type[Request], body: bytes) -> tuple[Request, Candid
         raise InputError("ids: must be a list", "ids")
     _check_size(len(request.ids), len(request.scores))
     scores = {name: np.array(column, np.float64) for name, column in request.scores.items()}
-    return request, Candidates(request.ids, scores, True, orjson.dumps(fields.get("categories")))
+    check_ids(request.ids)
+    ids = Ids(orjson.dumps(request.ids), len(request.ids))
+    return request, Candidates(ids, scores, True, orjson.dumps(fields.get("categories")))
 
 
 def _check_size(candidates: int, objectives: int) -> None:
@@ -177,18 +177,3 @@ def _check_size(candidates: int, objectives: int) -> None:
     if objectives > MAX_OBJECTIVES:
         message = f"scores: {objectives} objectives is over the limit of {MAX_OBJECTIVES}"
         raise InputError(message, "scores")
-
-
-def _check_ids(ids: Ids) -> None:
-    kinds: set[type] = {str}
-    try:
-        "".join(ids)  # the quickest proof that all are strings
-    except TypeError:
-        kinds = set(map(type, ids))
-    if not kinds <= {str, int}:
-        field = f"ids.{next(n for n, id_ in enumerate(ids) if type(id_) not in (str, int))}"
-        raise InputError(f"{field}: must be a string or a 64-bit integer", field)
-    spelt = ids if len(kinds) == 1 else list(map(str, ids))
-    if len(set(spelt)) < len(ids):
-        repeated = Counter(spelt).most_common(1)[0][0]
-        raise InputError(f"ids: {repeated!r} is repeated", "ids")

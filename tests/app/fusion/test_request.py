@@ -33,7 +33,12 @@ def outcome(body):
     except InputError:
         return None
     scores = {name: np.nan_to_num(column).tolist() for name, column in candidates.scores.items()}
-    return candidates.ids, scores, fields.segment, fields.weights
+    return (
+        candidates.ids.values(np.arange(len(candidates.ids))),
+        scores,
+        fields.segment,
+        fields.weights,
+    )
 
 
 @settings(max_examples=400, derandomize=True, deadline=None, database=None)
@@ -43,6 +48,14 @@ def test_both_parsers_take_the_same_requests(fields):
     # An awkward escape sends a body the careful way, and the later of two equal keys wins.
     careful = '{"ids": "\\u0000", ' + body[1:]
     assert outcome(body.encode()) == outcome(careful.encode())
+
+
+@settings(max_examples=400, derandomize=True, deadline=None, database=None)
+@given(st.lists(st.integers(-2, 2) | st.sampled_from(["1", "-1", "01", ",", 1e22]) | NAMES | JUNK))
+def test_ids_are_refused_or_come_back_as_sent(ids):
+    fine = all(type(id_) is str or (type(id_) is int and -(2**63) <= id_ < 2**64) for id_ in ids)
+    found = outcome(json.dumps({"ids": ids, "scores": {}}).encode())
+    assert (found and found[0]) == (ids if fine and len(set(map(str, ids))) == len(ids) else None)
 
 
 def test_an_ordinary_request_takes_the_quick_way(monkeypatch):
