@@ -144,15 +144,20 @@ def _shortfall(
             return f"it had too few held-out users to be compared with {live_version}"
         return None
     paired = new.get("over_rival")
-    if paired and paired["version"] == live_version:
-        gap = paired
-    elif live:
-        gap = _difference(new, live)
-    else:
-        return None
-    if gap["lift"] < -margin and gap["lift_high"] < 0:
-        return f"it trails {live_version} by more than the margin of {margin:.1%}: {describe(gap)}"
+    gaps = [paired] if paired and paired["version"] == live_version else []
+    if live and (not gaps or _lost_signal(new, live, gaps[0], margin)):
+        gaps.append(_difference(new, live))
+    for gap in gaps:
+        if gap["lift"] < -margin and gap["lift_high"] < 0:
+            return f"it is not within {margin:.1%} of {live_version}, at {describe(gap)}"
     return None
+
+
+def _lost_signal(new: Interval, live: Interval, paired: Interval, margin: float) -> bool:
+    """On a broken table, such as one with misjoined outcomes, any two models tie and neither has
+    a lift. Nor has either once the logs follow the live model, but then it is near their shares."""
+    followed = paired.get("from_usual", 0) <= live.get("from_usual", 0) / 2
+    return not (new["better"] or followed or paired["lift_low"] >= -margin)
 
 
 def _difference(new: Interval, live: Interval) -> Interval:

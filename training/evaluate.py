@@ -65,10 +65,9 @@ def unseen_rows(table: Path, model: Model) -> Rows:
 def summary(model: Model, evaluation: Mapping[str, Any] | None) -> str:
     if evaluation is None:
         return "Not evaluated: too few users were held out."
-    lines = [
-        f"{model.about['outcome']} over the logs: {describe(evaluation)}",
-        f"  over each user's usual shares: {evaluation['lift_over_usual']:+.1%}",
-    ]
+    lines = [f"{model.about['outcome']} over the logs: {describe(evaluation)}"]
+    if evaluation["better"]:  # it has no interval, so without a proven lift it may be mere noise
+        lines.append(f"  over each user's usual shares: {evaluation['lift_over_usual']:+.1%}")
     if rival := evaluation.get("over_rival"):
         lines.append(f"  over {rival['version']}: {describe(rival)}")
     basis = "From {rows:,} rows of {users:,} users, none used in training.".format_map(evaluation)

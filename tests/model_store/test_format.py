@@ -9,7 +9,8 @@ import safetensors.numpy
 from model_store.encoder import N_BINS
 from model_store.forest import Lookup, Tree, forest_of
 from model_store.format import pack, unpack
-from model_store.manifest import BadModelError, read_manifest
+from model_store.manifest import FORMAT_VERSION, BadModelError, read_manifest
+from model_store.store import Store
 from tests.models import two_leaf_model
 
 USERS = np.array([[20.0, 0.0], [50.0, 1.0], [np.nan, np.nan]])
@@ -161,3 +162,13 @@ def test_an_unsound_model_is_never_published(store):
     with pytest.raises(BadModelError, match=r"forest\.leaves must be finite"):
         store.publish(two_leaf_model(young=(np.nan, 0, 0)))
     assert store.versions() == []
+
+
+@pytest.mark.parametrize("format_version", range(1, FORMAT_VERSION + 1))
+def test_saved_models_of_every_format_version_give_the_same_answers(format_version):
+    store = Store(Path(__file__).with_name("saved") / f"format-{format_version}")
+    curves, mdp2 = map(store.load, store.versions())
+    assert (store.state().previous, store.state().live) == ((curves.version,), mdp2.version)
+    for model in (curves, mdp2):
+        with np.load(Path(store.location, f"{model.version}.npz")) as saved:
+            assert model.shares(saved["numbers"]) == pytest.approx(saved["shares"], abs=1e-4)

@@ -14,10 +14,11 @@ def interval(lift, width):
     return {"lift": lift, "lift_low": lift - width, "lift_high": lift + width}
 
 
-def model(lift=0.2, width=0.03, rival=None, gap=0.0, gap_width=0.01, **changes):
+def model(lift=0.2, width=0.03, rival=None, gap=0.0, gap_width=0.01, far=0.3, **changes):
     evaluation = interval(lift, width) | {"better": lift > width, "worse": lift < -width}
+    evaluation["from_usual"] = 0.3
     if rival:
-        evaluation["over_rival"] = interval(gap, gap_width) | {"version": rival}
+        evaluation["over_rival"] = interval(gap, gap_width) | {"version": rival, "from_usual": far}
     return replace(two_leaf_model(), about={"evaluation": evaluation}, **changes)
 
 
@@ -67,7 +68,9 @@ def test_a_later_model_waits_to_be_promoted(store, live):
         ({"gap": -0.015}, True),  # surely behind, but within the margin
         ({"gap": -0.03, "gap_width": 0.05}, True),  # noise
         ({"gap": -0.04}, False),
-        ({"lift": 0.0}, True),  # the logs now follow the live model, and this one matches it
+        ({"lift": 0.0}, True),  # no lift is left, but it is shown to match the live one
+        ({"lift": 0.0, "gap_width": 0.1, "far": 0.05}, True),  # the logs now follow the live one
+        ({"lift": 0.0, "gap_width": 0.1}, False),  # they do not, so the table has lost its signal
         ({"lift": 0.5, "gap": -0.04}, False),
         ({"lift": -0.1, "gap": 0.1}, False),
     ],

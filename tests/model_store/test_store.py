@@ -1,6 +1,7 @@
 import itertools
 import os
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -116,6 +117,14 @@ def test_s3_faults_are_one_line_without_the_secret(s3_store, monkeypatch):
         Store(s3_store.location).state()
     assert "\n" not in str(caught.value)
     assert "not-the-secret" not in str(caught.value)
+
+
+def test_an_unreachable_s3_server_is_an_error_and_not_an_empty_store(s3_store, monkeypatch):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{deaf.getsockname()[1]}")
+        with pytest.raises(StoreError, match="cannot list"):
+            Store(s3_store.location).state()
 
 
 def test_other_urls_are_refused():

@@ -71,6 +71,10 @@ def test_a_table_and_an_experiment_do_not_mix(feedmix):
     assert "either TABLE" in done.stderr
 
 
+def test_a_report_never_replaces_a_table(feedmix):
+    assert "must end in .html" in feedmix("evaluate", "a.csv", "--report", "a.csv", ok=False).stderr
+
+
 def test_a_real_servers_decisions_give_each_arms_lift(feedmix, tmp_path):
     store = Store(tmp_path / "models")
     store.promote(store.publish(two_leaf_model()))

@@ -41,6 +41,8 @@ def evaluate(
 
     if items and not report:
         raise InputError("--items is for the report; add --report FILE.html")
+    if report and report.suffix.lower() not in (".html", ".htm"):  # it may well be the table
+        raise InputError(f"--report writes a page, so its name must end in .html, not {report}")
     if table and not (decisions or outcomes or outcome or experiment):
         videos = VideoFile(items, item_id, category, category_separator) if items else None
         result, text = evaluate.evaluate_table(table, store, version, report, videos)

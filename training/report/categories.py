@@ -10,7 +10,7 @@ from model_store.response import LEVEL
 from training.rows import Rows
 
 POINT = 0.01  # of share
-_TAIL = 0.005  # of logged shares at each end, where a curve rests on too little to be drawn
+_TAIL = 0.01  # of logged shares at each end, where a curve rests on too little to be drawn
 
 
 class Curve(NamedTuple):
@@ -36,7 +36,7 @@ class Category(NamedTuple):
 def describe_categories(
     model: Model, rows: Rows, recommended: Floats, stock: Floats | None
 ) -> list[Category]:
-    if model.shapes.basis.size:
+    if model.about["method"] == "curves":
         curves, worth = model_curves(model, rows)
     else:
         curves, worth = [logged_curve(logged, rows.outcome) for logged in rows.shares.T], None
@@ -74,10 +74,13 @@ def model_curves(model: Model, rows: Rows) -> tuple[list[Curve], Floats]:
     Heavier users count for more, as they do in the outcome."""
     outputs = model.forest.outputs(model.encoder.bins(rows.numbers))
     response, weights = model.shapes.response(outputs), np.exp(outputs[:, LEVEL].clip(-10, 10))
+    unit = 1.0
+    if rows.outcome.min() < 0:  # such an outcome's curves are in standard deviations, for all alike
+        unit, weights = rows.outcome.std() / (abs(rows.outcome.mean()) or 1), np.ones(len(rows))
     starts, ends = np.transpose([_covered(logged) for logged in rows.shares.T])
 
     def at(shares: Floats) -> Floats:
-        return response.heights(np.broadcast_to(shares, rows.shares.shape))
+        return unit * response.heights(np.broadcast_to(shares, rows.shares.shape))
 
     grid = np.linspace(starts, ends, 50)
     changes = np.array([at(shares) for shares in grid]) - at(rows.shares.mean(0))

@@ -32,7 +32,8 @@ def straight_model(**constraints):
     model = two_leaf_model(**constraints)
     basis = (SLOPES[:, None] * model.shapes.knots)[:, None].astype(np.float32)
     forest = forest_of(np.r_[0, np.full(3, 1 / 3), np.ones(3)], [])
-    return replace(model, forest=forest, shapes=model.shapes._replace(basis=basis), about=ABOUT)
+    shapes, about = model.shapes._replace(basis=basis), ABOUT | {"method": "curves"}
+    return replace(model, forest=forest, shapes=shapes, about=about)
 
 
 class Page(HTMLParser):
@@ -115,6 +116,12 @@ def test_one_more_point_is_worth_what_moving_it_gains(sum_to_one):
         assert worth[k] == pytest.approx(moved @ SLOPES, abs=1e-6)
         expected = SLOPES[k] * (curves[k].shares - shares.mean())
         assert curves[k].mean == pytest.approx(expected, abs=1e-6)
+
+
+def test_an_outcome_with_a_sign_is_still_read_as_a_fraction_of_its_mean():
+    rows = replace(logs(), outcome=np.tile([-1.0, 3.0], 300))  # mean 1, standard deviation 2
+    _, worth = model_curves(straight_model(), rows)
+    assert worth == pytest.approx([0.03, 0, -0.03], abs=1e-6)
 
 
 def test_logs_are_thin_where_only_unlike_users_had_the_share():
