@@ -92,6 +92,6 @@ def _gather(text: Bins, starts: Ints, places: Array) -> Bins:
             out[size] = text[at]
             size += np.uint64(1)
         out[size - np.uint64(1)] = _COMMA
-    end = max(np.int64(size), 2)
-    out[end - 1] = _CLOSE
-    return out[:end]
+    size += np.uint64(len(places) == 0)  # there is no last comma to write over
+    out[size - np.uint64(1)] = _CLOSE
+    return out[:size]

@@ -113,28 +113,26 @@ def _split(body: bytes) -> tuple[dict[str, Any], Candidates]:
     _check_size(len(ids), len(columns))
     scores = {name: np.frombuffer(columns[name].as_buffer(of_type="d")) for name in columns}
     fields: dict[str, Any] = {"ids": [], "scores": dict.fromkeys(scores, ())}
-    categories, brackets = b"", 1 + len(scores)
+    categories, texts = b"", [ids.mini]
     for name in document:
         if name in fields:
             continue
         value = fields[name] = document[name]
         if isinstance(value, _NESTED):
             text: Any = value.mini
-            brackets += _brackets_in(text)
+            texts.append(text)
             if name == "categories":
                 fields[name], categories = [], text
             elif name == "recipe" and len(text) <= _MOST_CACHED:
                 fields[name] = _recipe_in(text)
             else:
                 fields[name] = orjson.loads(text)
-    # `as_buffer` flattens a nested list, which leaves a bracket that nothing accounts for.
-    if (
-        brackets != _brackets_in(body)
-        or len(fields) != len(document)
-        or len(scores) != len(columns)
-    ):
+    if len(fields) != len(document) or len(scores) != len(columns):  # a key is repeated
         raise ValueError
-    return fields, Candidates(Ids(ids.mini, len(ids)), scores, False, categories)
+    # `as_buffer` flattens a nested list, which leaves a bracket that nothing accounts for.
+    if _brackets_in(body) != len(scores) + _brackets_in(b"".join(texts)):
+        raise ValueError
+    return fields, Candidates(Ids(texts[0], len(ids)), scores, False, categories)
 
 
 def _brackets_in(text: bytes) -> int:

@@ -25,7 +25,8 @@ def _log_rank(scores: Floats, objective: Objective) -> Floats:
 
 
 def _sigmoid(scores: Floats, objective: Objective) -> Floats:
-    return 1 / (1 + np.exp((objective.center - scores) / objective.scale))
+    values: Floats = 1 / (1 + np.exp((objective.center - scores) / objective.scale))
+    return values
 
 
 def _power(scores: Floats, objective: Objective) -> Floats:
