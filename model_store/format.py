@@ -85,4 +85,5 @@ def _dtype(hint: Any) -> np.dtype[Any]:
     """float64 for `NDArray[np.float64]`, and for `float`."""
     while get_args(hint):
         hint = get_args(hint)[-1]
-    return np.empty(0, hint).dtype
+    dtype: np.dtype[Any] = np.dtype(hint)
+    return dtype

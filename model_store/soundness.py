@@ -68,8 +68,9 @@ def _check_notes(model: Model) -> None:
         _shaped("notes.unordered", notes["unordered"], n_columns)
     if any(name.startswith("usual.") for name in notes):
         names = [f"usual.{field}" for field in Forest._fields]
-        for name, like in zip(names, model.forest, strict=True):
-            _require(name in notes and notes[name].dtype == like.dtype, f"notes.{name} is unsound")
+        for name, field in zip(names, Forest._fields, strict=True):
+            dtype = getattr(model.forest, field).dtype
+            _require(name in notes and notes[name].dtype == dtype, f"notes.{name} must be {dtype}")
         usual = Forest(*(notes[name] for name in names))
         _check_forest(usual, n_columns, CENTRES + len(model.categories))
 

@@ -98,7 +98,7 @@ def model_curves(model: Model, rows: Rows) -> tuple[list[Curve], Floats]:
 def _cost_to_others(slopes: Floats, usual: Floats) -> Floats:
     """What the other categories lose for each unit that they give up, in proportion to size."""
     spent = slopes * usual
-    return (spent.sum(1, keepdims=True) - spent) / np.maximum(1 - usual, POINT)
+    return np.asarray((spent.sum(1, keepdims=True) - spent) / np.maximum(1 - usual, POINT))
 
 
 def logged_curve(logged: Floats, outcome: Floats) -> Curve:
