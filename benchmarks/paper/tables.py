@@ -36,7 +36,7 @@ def tables(results: Results) -> dict[str, str]:
     return {
         "claims": _markdown(["The paper's claim", "Data", "Verdict", "Evidence"], _claims(results)),
         "regret_left": _by_data_set(results, "regret_left"),
-        "best_peer": _markdown(["Data", "`curves`", "Best peer", "", "Ratio"], _rivals(results)),
+        "best_peer": _markdown(["Data", "`curves`", "Best peer", "Ratio"], _rivals(results)),
         "mean_regret": _by_data_set(results, "mean_regret"),
         "mtse": _by_data_set(results, "mtse"),
         "cpu": _markdown(["Method", "Fit, CPU s", "Answer, CPU µs a user"], _times(results)),
@@ -49,10 +49,10 @@ def _markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def _spread(values: Floats) -> str:
-    """Mean ± standard deviation, to three figures or, for small numbers, four decimals."""
+    """Mean ± standard deviation, to three figures or, for small numbers, five decimals."""
     if not len(values):
         return ""
-    decimals = int(np.clip(2 - np.floor(np.log10(abs(values.mean()) + 1e-9)), 0, 4))
+    decimals = int(np.clip(2 - np.floor(np.log10(abs(values.mean()) + 1e-9)), 0, 5))
     spread = f" ± {values.std(ddof=1):.{decimals}f}" if len(values) > 1 else ""
     return f"{values.mean():.{decimals}f}{spread}"
 
@@ -80,7 +80,7 @@ def _rivals(results: Results) -> Iterator[list[str]]:
             ours, theirs = (results.of(m, data, "regret_left") for m in ("curves", peer))
             ratio = ours.mean() / theirs.mean()
             verdict = f"{ratio:.2f}" if ratio < 1 else f"**{ratio:.2f}: the peer wins**"
-            yield [data, _spread(ours), peer, _spread(theirs), verdict]
+            yield [data, _spread(ours), f"{_spread(theirs)} ({peer})", verdict]
 
 
 def _times(results: Results) -> Iterator[list[str]]:
@@ -92,7 +92,7 @@ def _times(results: Results) -> Iterator[list[str]]:
 def _group_1(results: Results) -> Iterator[list[str]]:
     def row(name: str, shares: Sequence[float] | Floats) -> list[str]:
         errors = np.square(np.atleast_2d(shares) - GROUP_1).sum(1)
-        return [name, *(f"{s:.3f}" for s in np.atleast_2d(shares).mean(0)), f"{errors.mean():.4f}"]
+        return [name, *(f"{s:.3f}" for s in np.atleast_2d(shares).mean(0)), f"{errors.mean():.5f}"]
 
     yield row("true best", GROUP_1)
     for method in results.methods([m for m in METHODS if m not in REFERENCES], "paper"):
