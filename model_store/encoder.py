@@ -1,8 +1,8 @@
 """Numbers to the bins that trees split on: the second half of the one encoding.
 
-A user's sources are their features, then linear projections of them, then their nearest cluster.
-Each column bins one source. Bin 0 is missing, so a set of bins fits one 64-bit word; a feature
-with more levels than that takes several columns.
+A user's sources are their features, then linear projections of them, then products of pairs of
+them, and last their nearest cluster. Each column bins one source. Bin 0 is missing, and a set of
+bins fits one 64-bit word; a feature with more levels than that takes several columns.
 """
 
 from typing import NamedTuple
@@ -21,6 +21,7 @@ class Encoder(NamedTuple):
     scale: Floats  # (n_features,) 1 / standard deviation, and 0 for text
     directions: Singles  # (n_features, n_projections + n_clusters), on standardised features
     cluster_offsets: Singles  # (n_clusters,) -|centroid|² / 2, so that the nearest scores highest
+    pairs: Ints  # (n_pairs, 2) features
     sources: Ints  # (n_columns,)
     edges: Floats  # (n_columns, N_BINS) rising, padded with inf; bin b is [edge b-1, edge b)
 
@@ -38,24 +39,28 @@ def _bin_users(
     scale: Floats,
     directions: Singles,
     cluster_offsets: Singles,
+    pairs: Ints,
     sources: Ints,
     edges: Floats,
     out: Bins,
 ) -> None:
     n_features, n_directions = directions.shape
     n_projections = n_directions - len(cluster_offsets)
-    values = np.zeros(n_features + n_projections + 1)
-    along = np.empty(n_directions, np.float32)
+    values = np.zeros(n_features + n_projections + len(pairs) + 1)
+    standard, along = np.empty(n_features, np.float32), np.empty(n_directions, np.float32)
     for i in range(len(numbers)):
         along[:] = 0
         for f in range(n_features):
-            values[f] = numbers[i, f]
+            values[f], standard[f] = numbers[i, f], 0
             if np.isfinite(values[f]) and scale[f] > 0:
                 z = np.float32(min(max((values[f] - mean[f]) * scale[f], -CLIP), CLIP))
+                standard[f] = z
                 for d in range(n_directions):
                     along[d] += z * directions[f, d]
         for d in range(n_projections):
             values[n_features + d] = along[d]
+        for p in range(len(pairs)):
+            values[n_features + n_projections + p] = standard[pairs[p, 0]] * standard[pairs[p, 1]]
         nearest = -np.inf
         for c in range(len(cluster_offsets)):
             closeness = along[n_projections + c] + cluster_offsets[c]

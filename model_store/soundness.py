@@ -29,7 +29,10 @@ def _check_encoder(encoder: Encoder, n_features: int) -> None:
     _finite("encoder.cluster_offsets", encoder.cluster_offsets, None)
     n_projections = encoder.directions.shape[1] - len(encoder.cluster_offsets)
     _require(n_projections >= 0, "encoder.directions must hold every cluster")
-    _indices("encoder.sources", encoder.sources, n_features + n_projections + 1)
+    _shaped("encoder.pairs", encoder.pairs, None, 2)
+    _indices("encoder.pairs", encoder.pairs.ravel(), n_features)
+    n_sources = n_features + n_projections + len(encoder.pairs) + 1
+    _indices("encoder.sources", encoder.sources, n_sources)
     edges = encoder.edges
     _shaped("encoder.edges", edges, len(encoder.sources), N_BINS)
     _require(edges[:, :-1] <= edges[:, 1:], "encoder.edges must rise")

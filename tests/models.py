@@ -17,7 +17,8 @@ def two_leaf_model(
     edges = np.full((1, N_BINS), np.inf)
     edges[0, :2] = -np.inf, 40
     nothing = np.zeros((2, 0), np.float32)
-    encoder = Encoder(np.zeros(2), np.zeros(2), nothing, nothing[0], np.zeros(1, np.int32), edges)
+    pairs, sources = np.zeros((0, 2), np.int32), np.zeros(1, np.int32)
+    encoder = Encoder(np.zeros(2), np.zeros(2), nothing, nothing[0], pairs, sources, edges)
     tree = Tree(
         np.zeros(1, np.int32), np.array([0b100], np.uint64), np.array([young, old]), CENTRES
     )

@@ -1,4 +1,4 @@
-"""Fit the encoder: where each feature's bins lie, and which derived features are worth having."""
+"""Fit the encoder: where the bins of each feature, given or derived, lie."""
 
 from itertools import pairwise
 
@@ -7,20 +7,23 @@ import numpy as np
 from model_store.arrays import Flags, Floats
 from model_store.encoder import CLIP, N_BINS, Encoder
 from model_store.features import Feature
-
-N_COMPONENTS = 4
-N_CLUSTERS = 24
+from training import derived
 
 
 def fit_encoder(
-    features: tuple[Feature, ...], numbers: Floats, seed: int, derive: bool
+    features: tuple[Feature, ...], numbers: Floats, targets: Floats | None = None
 ) -> tuple[Encoder, Flags]:
-    """The encoder, and which of its columns hold levels and so have no order."""
+    """The encoder, and which of its columns hold levels and so have no order. It derives features
+    only if it is given `targets`, (n_rows, n_targets), for them to explain."""
     mean, scale, standard = _standardised(numbers, [f.levels is None for f in features])
-    components = _components(standard) if derive else np.zeros((len(features), 0))
-    centroids = _centroids(standard, seed) if components.size else components
-    sources = [*numbers.T, *(standard @ components).T]
-    n_levels = [len(f.levels or ()) for f in features] + [0] * components.shape[1]
+    components = centroids = np.zeros((len(features), 0))
+    pairs = np.zeros((0, 2), np.int32)
+    if targets is not None:
+        components, pairs = derived.components(standard), derived.pairs(standard, targets)
+    if components.size:
+        centroids = derived.centroids(standard)
+    sources = [*numbers.T, *(standard @ components).T, *standard[:, pairs].prod(2).T]
+    n_levels = [len(f.levels or ()) for f in features] + [0] * (len(sources) - len(features))
 
     columns = [(s, _cuts(sources[s]), False) for s, count in enumerate(n_levels) if not count]
     for source, count in enumerate([*n_levels, centroids.shape[1]]):
@@ -32,6 +35,7 @@ def fit_encoder(
         scale,
         np.ascontiguousarray(np.hstack([components, centroids]), np.float32),
         (-0.5 * (centroids**2).sum(0)).astype(np.float32),
+        pairs,
         np.array([source for source, _, _ in columns], np.int32),
         np.array([edges for _, edges, _ in columns]),
     )
@@ -50,31 +54,6 @@ def _standardised(numbers: Floats, numeric: list[bool]) -> tuple[Floats, Floats,
             mean[f], scale[f] = tame.mean(), 1 / tame.std() if np.ptp(tame) > 1e-100 else 0
             standard[known, f] = np.clip((values - mean[f]) * scale[f], -CLIP, CLIP)
     return mean, scale, standard
-
-
-def _components(standard: Floats) -> Floats:
-    """The leading principal components, of those stronger than independent features would give."""
-    n_rows, n_features = standard.shape
-    variances, vectors = np.linalg.eigh(standard.T @ standard / n_rows)
-    chance = (1 + np.sqrt(n_features / n_rows)) ** 2  # the Marchenko-Pastur edge
-    return vectors[:, variances > 1.2 * chance][:, ::-1][:, :N_COMPONENTS]
-
-
-def _centroids(standard: Floats, seed: int) -> Floats:
-    """(n_features, n_clusters), by k-means."""
-    from scipy.cluster.vq import kmeans  # slow to import, and many tables never get here
-
-    rng = np.random.default_rng(seed)
-    points = rng.permutation(standard)[:10_000]
-    start = [
-        points[0]
-    ]  # k-means++, which `kmeans` lacks; `kmeans2` has it, but keeps empty clusters
-    distance = np.full(len(points), np.inf)
-    for _ in range(min(N_CLUSTERS, len(points) // 100)):
-        distance = np.minimum(distance, ((points - start[-1]) ** 2).sum(1))
-        if distance.any():
-            start.append(rng.choice(points, p=distance**2 / (distance**2).sum()))
-    return np.asarray(kmeans(points, np.array(start), thresh=1e-3)[0].T, np.float64)
 
 
 def _cuts(values: Floats) -> Floats:

@@ -56,8 +56,9 @@ def _learn(data: Data, settings: Settings) -> Model:
     if not np.ptp(data.sample.outcome):
         raise InputError(f"{schema.outcome} is the same in every row, so there is nothing to learn")
 
-    derive = settings.method == "curves"
-    encoder, unordered = fit_encoder(schema.features, data.sample.numbers, seed, derive)
+    targets = np.c_[np.sqrt(data.sample.shares), data.sample.outcome]
+    derive_for = targets if settings.method == "curves" else None
+    encoder, unordered = fit_encoder(schema.features, data.sample.numbers, derive_for)
     sample = shard_of(0, data.sample, encoder)
     columns = describe_columns(sample.bins, unordered)
     held_out = encoder.bins((data.held_out or data.sample).numbers)

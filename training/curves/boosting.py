@@ -1,7 +1,8 @@
 """The grower's side of boosting. It sees only sums, so the rows may be anywhere.
 
-In a round, each head proposes one tree and one lookup from a subsample's histograms. The better of
-the two, as judged on all rows, is added if its evidence outweighs the cost of the search.
+In a round, each head proposes one tree and one lookup from a subsample's histograms, and is offered
+the last round's best tree, since what sets users apart for one head often does for others. The
+best of these, as judged on all rows, is added if its evidence outweighs the cost of the search.
 """
 
 from dataclasses import dataclass, field
@@ -20,6 +21,7 @@ from training.rows import Shards, total
 DEPTH = 3
 RATE = 0.5
 PATIENCE = 3  # a head rests after so many rounds with nothing to add
+OFFER_COST = 2.0
 FAINT = 15.0  # the search is tuned to effects of this squared z-score; louder ones find themselves
 
 
@@ -38,31 +40,30 @@ class Booster:
     rate: float = RATE
     scepticism: float = 1.0  # how much of the search's cost a proposal must repay
     parts: list[Part] = field(default_factory=list)  # `slot` holds the head
-    rounds: int = 0
+    history: list[tuple[int, float]] = field(default_factory=list)  # a round's parts and noise
 
     def __post_init__(self) -> None:
         self.spread = np.tile([1.0, 0, 0], (self.n_heads, 1))
         self.used = np.zeros((self.n_heads, len(self.columns.unordered)), bool)
         self.misses = np.zeros(self.n_heads, int)
+        self.offer: Tree | None = None
 
     def run(self, most_rounds: int, most_parts: int | None = None) -> None:
         """Give every head another chance, and boost until all rest."""
         self.misses = np.minimum(self.misses, PATIENCE - 1)
         for _ in range(most_rounds):
             awake = np.flatnonzero(self.misses < PATIENCE)
-            if most_parts is not None:  # each head may add one, and the weariest wait
-                by_turn = np.argsort(self.misses[awake], kind="stable")
-                awake = awake[by_turn[: most_parts - len(self.parts)]]
-            if not len(awake):
+            room = self.n_heads if most_parts is None else most_parts - len(self.parts)
+            if not len(awake) or not room:
                 return
-            self.rounds += 1
             self.misses[awake] += 1
-            self.shards.map(sums.subsample, [*self.seed, self.rounds])
+            self.shards.map(sums.subsample, [*self.seed, len(self.history)])
             noise = np.broadcast_to(sums.noise(self.shards), self.n_heads)
-            self._add_best(self._propose(awake, noise), noise)
+            self.history.append((len(self.parts), float(noise[0])))
+            self._add_best(self._propose(awake, noise), noise, room)
 
     def _propose(self, awake: Array, noise: Floats) -> list[Proposal]:
-        """For each head a tree, then a lookup. A column that has served before costs less."""
+        """A column that has served before costs less."""
         popularity = np.maximum(self.used.mean(0), 1 / self.used.shape[1])
         costs = -np.log(np.maximum(self.used[awake], popularity))
         roots = total(self.shards, sums.histograms, awake, forest_of(np.zeros(len(awake)), []), 1)
@@ -73,7 +74,8 @@ class Booster:
             Proposal(awake[h], Lookup(column, _numbered(N_BINS)), costs[h, column])
             for h, column in enumerate(best_lookups(roots[:, 0], self.columns, scoring))
         ]
-        return [proposal for pair in zip(trees, lookups, strict=True) for proposal in pair]
+        offers = [Proposal(h, self.offer, OFFER_COST) for h in range(self.n_heads) if self.offer and OFFER_COST<50]
+        return [*trees, *lookups, *offers]
 
     def _grow(self, awake: Array, nodes: Singles, scoring: Scoring) -> list[Proposal]:
         """A tree for each head, level by level. A left child's sums come by subtraction."""
@@ -95,7 +97,7 @@ class Booster:
             growing = growing.repeat(2, axis=1)
         return [Proposal(awake[h], _pruned(columns[h], masks[h]), costs[h]) for h in range(n)]
 
-    def _add_best(self, proposals: list[Proposal], noise: Floats) -> None:
+    def _add_best(self, proposals: list[Proposal], noise: Floats, room: int) -> None:
         heads, parts, costs = zip(*proposals, strict=True)
         leaf_sums = total(self.shards, sums.leaf_sums, np.array(heads), _router(list(parts)))
         fits = [
@@ -103,8 +105,10 @@ class Booster:
             for head, part, own in zip(heads, parts, leaf_sums, strict=True)
         ]
         worth = np.array([evidence for _, evidence in fits]) - self.scepticism * np.array(costs)
-        better = worth.reshape(-1, 2).argmax(1) + np.arange(0, len(worth), 2)
-        taken = better[worth[better] > 0]
+        ranked = np.argsort(-worth)[: (worth > 0).sum()]
+        taken = ranked[np.sort(np.unique(np.array(heads)[ranked], return_index=True)[1])][:room]
+        trees = [parts[i] for i in taken if isinstance(parts[i], Tree)]
+        self.offer = next((tree for tree in trees if tree is not self.offer), None)
         steps = np.zeros((len(taken), *leaf_sums.shape[1:3]), np.float32)
         for step, i in zip(steps, taken, strict=True):
             leaves = np.clip(self.rate * fits[i][0], -1, 1)  # Newton overshoots under a log link

@@ -29,7 +29,7 @@ def fit(job: Job, columns: Columns, usual: Usual, n_rows: int) -> Fit:
             learn(setting, Recipe(log_link, i % 2 == 0, [job.seed, i], most_parts=most_parts))
         )
 
-    forest, shapes = merge(setting, usual, members, job.sample.bins[:20_000])
+    forest, shapes = merge(setting, usual, members, job.sample)
     shapes = thinned(shapes, forest.outputs(job.sample.bins[:1000]), job.limits)
     settings = {
         "links": ["log" if log_link else "identity" for log_link in links],

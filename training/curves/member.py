@@ -17,6 +17,7 @@ from training.rows import Shards, total
 
 MOST_TURNS = 10
 ROUNDS_A_TURN = 8
+UNDO=.25
 SCEPTICISM = 0.5  # a member may follow fainter evidence than a lone model, as averaging mends it
 WELL_MEASURED = 100  # a squared z-score; a fainter shape would be refitted to the trees' own noise
 
@@ -63,7 +64,7 @@ def learn(setting: Setting, recipe: Recipe) -> Member:
     booster = Booster(shards, columns, n + 1, recipe.seed, rate, SCEPTICISM)
     variances = np.c_[np.ones(n), grid.root_variance, np.zeros((n, RANK))]
     shapes, base = np.zeros((n, N_MODES, OWN + RANK)), np.zeros((n + 1, RANK))
-    member = Member(shapes, base, variances, booster.parts, [])
+    member = Member(shapes, base, variances, booster.parts, booster.history)
     shared = [BY_USUAL, COMMON] if recipe.follows_usual else [COMMON]
 
     shards.map(heads.start, recipe.log_link)
@@ -74,7 +75,6 @@ def learn(setting: Setting, recipe: Recipe) -> Member:
         booster.run(ROUNDS_A_TURN, recipe.most_parts)
         _rotate(setting, member)
         _refit_shapes(setting, member, [*shared, *range(OWN, OWN + RANK)])
-        member.history.append((len(member.parts), float(sums.noise(shards)[0])))
         if len(member.parts) - before <= n // 4:
             break
     return member
@@ -106,7 +106,7 @@ def _refit_shapes(setting: Setting, member: Member, which: list[int]) -> None:
         new = refit(beliefs, gram, gradient, peers, noise)
         if s >= OWN:  # the trees shrank their leaves on purpose, so undo only half of that
             growth = np.vecdot(new, np.matvec(beliefs.metric, new)) / (size + 1e-20)
-            new /= np.maximum(growth, 1)[:, None] ** 0.25
+            new /= np.maximum(growth, 1)[:, None] ** UNDO
         old += free[:, None] * (new - old) / grid.overlap
         show(setting, member)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from model_store.allocate import Limits, allocate
-from model_store.arrays import Bins, Floats, Singles
+from model_store.arrays import Floats, Singles
 from model_store.forest import LANES, Forest, forest_of
 from model_store.response import CENTRES, Shapes
 from training.curves.grid import N_KNOTS, Grid
@@ -11,20 +11,23 @@ from training.curves.heads import BY_USUAL, COMMON, OWN, RANK
 from training.curves.member import Member, Setting
 from training.curves.shaping import principal_shapes
 from training.curves.usual import Usual
+from training.rows import Shard
 
 SERVED_RANK = LANES  # a leaf is then one vector addition
 WALL = 50.0  # the slope, in usual outcomes a unit of share, of leaving the range that was logged
 LEAST_WEIGHT = 1e-3
 PESSIMISM = 0.7
-CAUTION = 3.0
-DOUBT = 20.0
+CAUTION = 0.12
+DOUBT = 10.0
+BIAS = 2.5
 
 
 def merge(
-    setting: Setting, usual: Usual, members: list[Member], bins: Bins
+    setting: Setting, usual: Usual, members: list[Member], sample: Shard
 ) -> tuple[Forest, Shapes]:
     """`bins` are some users, by whom the members' shapes are compressed to SERVED_RANK."""
     grid, beliefs, n = setting.grid, setting.beliefs, len(setting.grid.bands)
+    bins = sample.bins[:20_000]
     coefficients = np.concatenate(
         [m.forest().outputs(bins)[:, : n * RANK].reshape(-1, n, RANK) for m in members], 2
     ).swapaxes(0, 1)
@@ -56,19 +59,28 @@ def merge(
         *(np.ascontiguousarray(h, np.float32) for h in (heights[:, :OWN], heights[:, OWN:])),
         prices=np.zeros(n),
         weight=LEAST_WEIGHT,
-        caution=_caution(error, signal, n),
+        caution=_caution(setting, error, signal, _confounding(sample, usual)),
         logarithms=True,
         scaled=usual.scale.sum_to_one,
         reach=grid.reach,
     )
 
 
-def _caution(error: float, signal: float, n_categories: int) -> float:
-    """It grows with the standard error of a curve, and fast once noise could explain them all."""
+def _caution(setting: Setting, error: float, signal: float, confounding: float) -> float:
+    """It grows with the error in a curve's bend, and fast once noise and bias could explain all."""
     global LAST
-    doubt = n_categories * error**2 / (signal + 1e-20)
-    LAST = error, signal, doubt
-    return float(min(CAUTION * error * (1 + (DOUBT * doubt) ** 2), 10))
+    grid = setting.grid
+    doubt = error**2 * (len(grid.bands) + (BIAS * confounding) ** 2) / (signal + 1e-20)
+    LAST = error, confounding, doubt
+    return float(min(CAUTION * error / grid.reach**2 * (1 + (DOUBT * doubt) ** 2), 10))
+
+
+def _confounding(sample: Shard, usual: Usual) -> float:
+    """The size of the curves that a learner blind to the features would wrongly find."""
+    outcome, unit, _, shares = usual.expect(sample.bins)
+    level = np.log(unit) if usual.scale.multiplies else outcome / unit
+    covariance = (level - level.mean()) @ shares / len(level)
+    return float(np.linalg.norm(covariance / ((sample.shares - shares).std(0) + 1e-3)))
 
 
 def _tails(grid: Grid) -> tuple[Floats, Floats]:
