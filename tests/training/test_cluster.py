@@ -70,9 +70,9 @@ def nodes(started, monkeypatch):
     return started
 
 
-def losing(nodes, stage, after=0.0):
-    """A progress report that kills the second node once `stage` has come so far."""
-    return lambda name, done: nodes.lose_worker() if stage in name and done > after else None
+def losing(nodes, stage):
+    """A progress report that kills the second node once `stage` is under way."""
+    return lambda name, done: nodes.lose_worker() if stage in name and done > 0 else None
 
 
 def test_prepare_gives_the_same_rows(nodes, tmp_path, monkeypatch):
@@ -114,8 +114,12 @@ def test_predict_gives_the_same_rows_and_the_same_refusal(nodes, tmp_path):
     assert (tmp_path / "ray.csv").read_text() == (tmp_path / "local.csv").read_text()
 
 
-@pytest.mark.parametrize("method", ["mdp2"])
-def test_train_comes_within_a_tenth_of_the_regret(nodes, tmp_path, monkeypatch, capsys, method):
+@pytest.mark.parametrize(
+    ("method", "stage", "trees"), [("curves", "curves", 40), ("mdp2", "trees", None)]
+)
+def test_train_comes_within_a_tenth_of_the_regret(
+    nodes, tmp_path, monkeypatch, capsys, method, stage, trees
+):
     from training.cluster.data import ray_data
 
     monkeypatch.setattr("training.cluster.data.SAMPLE_ROWS", 15_000)
@@ -127,9 +131,9 @@ def test_train_comes_within_a_tenth_of_the_regret(nodes, tmp_path, monkeypatch, 
         return worlds.score(test, shares)["regret_left"]
 
     with ray_data(nodes.address, table, "watch_time", [], [], True) as data:
-        spread = train(data, Settings(method, progress=losing(nodes, "trees")))
+        spread = train(data, Settings(method, trees=trees, progress=losing(nodes, stage)))
     assert "Lost shard" in capsys.readouterr().err
-    local = train(local_data(*read_table(table)), Settings(method))
+    local = train(local_data(*read_table(table)), Settings(method, trees=trees))
     assert regret(spread) <= 1.1 * regret(local)
 
 

@@ -28,8 +28,8 @@ class Impressions:
         """(n_rows, n_categories), over the impressions that are counted."""
         row, kind = self.row[counted], self.kind[counted]
         shown = coo_array((np.ones(len(row)), (row, kind)), (len(self.sizes), len(self.weights)))
-        exposure = np.asarray(shown @ self.weights)
-        return exposure / np.bincount(row, minlength=len(self.sizes))[:, None]
+        counts = np.bincount(row, minlength=len(self.sizes))
+        return np.asarray(np.asarray(shown @ self.weights) / counts[:, None])
 
 
 def arrays_of(log: pl.DataFrame, categories: Sequence[str]) -> Impressions:

@@ -3,6 +3,9 @@ import polars as pl
 import pytest
 
 from tests.training.logs import DURATIONS, feeds, fixed_time_log, log_of, own_pace_log
+from training.data import local_data
+from training.table import read_table
+from training.train import Settings, train
 
 
 def evidence(table):
@@ -15,6 +18,12 @@ def evidence(table):
 @pytest.mark.parametrize("flags", [{}, {"min_impressions": 10}])
 def test_long_videos_do_not_seem_to_add_to_a_fixed_time(prepare, flags):
     assert evidence(prepare(fixed_time_log(20_000), **flags)) < 3
+
+
+def test_no_lift_is_found_from_the_raw_log_of_a_fixed_time(prepare, tmp_path):
+    prepare(fixed_time_log(40_000))
+    model = train(local_data(*read_table(tmp_path / "table.parquet")), Settings())
+    assert not model.about["evaluation"]["better"]
 
 
 def test_dropping_only_the_short_rows_would_have_shown_an_effect(prepare, monkeypatch):
