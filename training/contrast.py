@@ -1,7 +1,7 @@
 """How much more outcome one policy would bring than another, estimated from logged rows.
 
 Curves are fitted to these rows alone, so they do not share the luck of the policy under test. Their
-answer is then corrected by an unpenalised regression of what they leave unexplained, on terms made
+answer is then corrected by a barely penalised regression of what they leave unexplained, on terms made
 for the comparison. That is the doubly robust score of Demirer et al. (NeurIPS 2019), with the
 terms as its basis, and it gives the standard error.
 """
@@ -17,10 +17,12 @@ from training.curves.grid import Grid
 from training.curves.link import likely_links
 from training.curves.member import Member, Recipe, Setting, learn, show
 from training.curves.splitting import describe_columns
+from training.curves.sums import tamed
 from training.curves.usual import Expected, Usual, fit_usual
 from training.rows import LocalShards, Shard
 
 Z = 1.96
+RIDGE = 0.05  # the curves may have missed each term by about 4.5 of its standard errors
 UNTESTED = 0.05  # of the estimate: allowed for what logs cannot show, a mix that nobody was given
 
 
@@ -36,7 +38,7 @@ class Judge(NamedTuple):
         own.placed = own.placed._replace(knot=self.setting.grid.knot_of(shares))
         show(self.setting, self.member)
         target = heads.predicted(own.margin(), own.log_link).astype(float)
-        return np.asarray(target.clip(own.placed.target.min(), own.placed.target.max()))
+        return np.minimum(target, 1 + 2 * own.placed.target.max())  # exp() extrapolates wildly
 
 
 class Contrast(NamedTuple):
@@ -58,30 +60,39 @@ def fit_judge(shard: Shard, unordered: Flags, usual: Usual) -> Judge:
 def contrast(judge: Judge, policy: Floats, baseline: Array) -> Contrast:
     """`baseline` is another policy's shares, or the shard's own for a comparison with the logs."""
     shard, (usual_outcome, unit, weight, usual) = judge.shard, judge.expected
-    aims = [policy] if baseline is shard.shares else [policy, baseline]
+    against_logs = baseline is shard.shares
+    aims = [policy] if against_logs else [policy, baseline]
     log_link = shard.state["heads"].log_link
 
     def at(shares: Array) -> tuple[Floats, Floats]:
         """The expected target, and how it moves with each term's coefficient."""
         target = judge.target_at(shares)
-        terms = _terms(judge.setting.grid, shares, usual, aims, unit / unit.mean())
+        terms = _terms(judge.setting.grid, shares, usual, aims)
         return target, terms * (1 + target[:, None] * log_link)
 
     (logged, terms), (new, new_terms), (old, old_terms) = map(at, (shard.shares, policy, baseline))
     design = terms * weight[:, None]
     residuals = ((shard.outcome - usual_outcome) / unit - logged) * weight
-    inverse = _inverse(design.T @ design)
+    if (
+        not against_logs
+    ):  # clipping would favour any steady policy over the logs, but not over another
+        residuals = tamed(residuals)
+    gram = design.T @ design
+    ridge = RIDGE * np.diag(gram) + 1e-9 * gram.max()
+    inverse = np.linalg.inv(gram + np.diag(ridge))
     correction = inverse @ (residuals @ design)
     residuals = (residuals - design @ correction) / np.sqrt(1 - design.shape[1] / len(design))
 
     size = abs(shard.outcome.mean())
     gains = unit * (new - old + (new_terms - old_terms) @ correction)
     lift = gains.mean() / size
-    representer = design @ (inverse @ (unit @ (new_terms - old_terms)))
+    leverage = inverse @ (unit @ (new_terms - old_terms))
+    representer = design @ leverage
+    unseen = residuals.std() * np.sqrt(ridge @ leverage**2) / len(design)
     influence = (
         gains - gains.mean() * shard.outcome / shard.outcome.mean() + representer * residuals
     )
-    error = _spread_by_user(influence, shard.users) / size
+    error = np.hypot(_spread_by_user(influence, shard.users), unseen) / size
     return Contrast(float(lift), float(Z * error + UNTESTED * abs(lift)))
 
 
@@ -95,39 +106,29 @@ def slope_toward(judge: Judge, policy: Floats) -> float:
     return float(scores.mean() / (_spread_by_user(scores - scores.mean(), shard.users) + 1e-30))
 
 
-def _terms(grid: Grid, shares: Array, usual: Array, aims: list[Floats], heaviness: Array) -> Floats:
+def _terms(grid: Grid, shares: Array, usual: Array, aims: list[Floats]) -> Floats:
     """(n_rows, n_terms): sums over categories, each with a mean of about 0 given the features."""
-    categories, band = np.arange(shares.shape[1]), grid.band_of(usual)
-    curves = _plain_curves(shares) - (grid.chances @ _plain_curves(grid.knots))[categories, band]
-    kinks = grid.chances @ np.abs(grid.knots[:, None] - grid.knots)
+    k, band, knot = np.arange(shares.shape[1]), grid.band_of(usual), grid.knot_of(shares)
+    plain = grid.bridged(grid.knots[:, None] ** [0.5, 1, 2])
+    peaked = grid.bridged(np.abs(grid.knots[:, None] - grid.knots))
     root = np.sqrt(usual)
-    factors, terms = [np.ones_like(root), root, 0.1 / (root + 0.1)], []
+    factors, terms = [np.ones_like(root), root, 0.1 / (root + 0.1)], [np.ones(len(shares))]
     for aim in aims:
-        move = np.sqrt(aim) - root
+        move, peak = np.sqrt(aim) - root, grid.knot_of(aim)
         factors += [move, move * root, np.abs(move)]
-        peaked = np.abs(shares - aim) - kinks[categories, band, grid.knot_of(aim)]
+        terms.append((peaked[k, knot, peak] - (grid.chances @ peaked)[k, band, peak]).sum(1))
         # The one interaction between categories that bears on the answer: along the move itself.
         length = _along(aim, usual, aim)
-        bent = _along(shares, usual, aim) ** 2 / (length + 0.01)
-        terms += [peaked.sum(1), bent - 4 * grid.reach**2 * length / (length + 0.01)]
-    products = (np.stack(factors, 1) @ curves).reshape(len(shares), -1)
-    both = np.column_stack([products, *terms, np.ones(len(shares))])
-    return np.hstack([both, both * np.log(heaviness)[:, None]]) if heaviness.std() > 0.1 else both
-
-
-def _plain_curves(shares: Array) -> Floats:
-    return np.stack([np.sqrt(shares), shares, shares**2], -1, dtype=float)
+        terms.append(
+            (_along(shares, usual, aim) ** 2 - 4 * grid.reach**2 * length) / (length + 0.01)
+        )
+    products = np.stack(factors, 1) @ (plain[k, knot] - (grid.chances @ plain)[k, band])
+    return np.column_stack([products.reshape(len(shares), -1), *terms])
 
 
 def _along(shares: Array, usual: Array, aim: Floats) -> Floats:
     """How far the shares have gone from usual toward the aim, in the logs' own metric."""
     return np.asarray(((shares - usual) * (aim - usual) / (usual + 0.01)).sum(1))
-
-
-def _inverse(gram: Floats) -> Floats:
-    size = np.sqrt(np.diag(gram)) + 1e-6 * np.sqrt(gram.max())
-    scale = np.outer(size, size)
-    return np.asarray(np.linalg.inv(gram / scale + 1e-5 * np.eye(len(gram))) / scale)
 
 
 def _spread_by_user(influence: Floats, users: Bits) -> float:

@@ -29,11 +29,12 @@ def estimate(model: Model, rows: Rows, rival: Model | None = None) -> dict[str, 
     judge = _judge(model, rows, rows.outcome)
     over_logs = contrast(judge, policy, judge.shard.shares)
     over_usual = contrast(judge, policy, judge.expected.shares).lift
-    usual = 1 + np.sign(rows.outcome.mean()) * (over_logs.lift - over_usual)
+    usual = abs(np.sign(rows.outcome.mean()) + over_logs.lift - over_usual)
     evaluation = _interval(over_logs) | {
-        "lift_over_usual": float(over_usual / abs(usual)),
+        "lift_over_usual": float(over_usual / max(usual, 0.5)),  # a wild estimate may near 0
         "better": over_logs.lift > over_logs.margin and slope_toward(judge, policy) > -Z,
         "worse": over_logs.lift < -over_logs.margin,
+        "from_usual": _from_usual(judge, policy),
         "rows": len(rows),
         "users": len(np.unique(rows.users)),
         "guardrails": {
@@ -43,7 +44,10 @@ def estimate(model: Model, rows: Rows, rival: Model | None = None) -> dict[str, 
     }
     if rival and (baseline := _rival_shares(model, rival, rows)) is not None:
         over_rival = _interval(contrast(judge, policy, baseline))
-        evaluation["over_rival"] = over_rival | {"version": rival.version}
+        evaluation["over_rival"] = over_rival | {
+            "version": rival.version,
+            "from_usual": _from_usual(judge, baseline),
+        }
     return evaluation
 
 
@@ -82,6 +86,11 @@ def _rival_shares(model: Model, rival: Model, rows: Rows) -> Floats | None:
     except InputError:
         return None
     return rival.shares(numbers)[:, [rival.categories.index(name) for name in model.categories]]
+
+
+def _from_usual(judge: Judge, shares: Floats) -> float:
+    """The part of exposure that these shares would move."""
+    return float(np.abs(shares - judge.expected.shares).sum(1).mean() / 2)
 
 
 def _interval(found: Contrast) -> dict[str, Any]:

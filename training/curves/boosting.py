@@ -1,8 +1,7 @@
 """The grower's side of boosting. It sees only sums, so the rows may be anywhere.
 
-In a round, each head proposes one tree and one lookup from a subsample's histograms, and is offered
-the last round's best tree, since what sets users apart for one head often does for others. The
-best of these, as judged on all rows, is added if its evidence outweighs the cost of the search.
+In a round, each head proposes one tree and one lookup from a subsample's histograms. The better of
+the two, as judged on all rows, is added if its evidence outweighs the cost of the search.
 """
 
 from dataclasses import dataclass, field
@@ -21,7 +20,6 @@ from training.rows import Shards, total
 DEPTH = 3
 RATE = 0.5
 PATIENCE = 3  # a head rests after so many rounds with nothing to add
-OFFER_COST = 2.0
 FAINT = 15.0  # the search is tuned to effects of this squared z-score; louder ones find themselves
 
 
@@ -46,7 +44,6 @@ class Booster:
         self.spread = np.tile([1.0, 0, 0], (self.n_heads, 1))
         self.used = np.zeros((self.n_heads, len(self.columns.unordered)), bool)
         self.misses = np.zeros(self.n_heads, int)
-        self.offer: Tree | None = None
 
     def run(self, most_rounds: int, most_parts: int | None = None) -> None:
         """Give every head another chance, and boost until all rest."""
@@ -63,7 +60,7 @@ class Booster:
             self._add_best(self._propose(awake, noise), noise, room)
 
     def _propose(self, awake: Array, noise: Floats) -> list[Proposal]:
-        """A column that has served before costs less."""
+        """A tree for each head, then a lookup for each. A column that has served costs less."""
         popularity = np.maximum(self.used.mean(0), 1 / self.used.shape[1])
         costs = -np.log(np.maximum(self.used[awake], popularity))
         roots = total(self.shards, sums.histograms, awake, forest_of(np.zeros(len(awake)), []), 1)
@@ -74,8 +71,7 @@ class Booster:
             Proposal(awake[h], Lookup(column, _numbered(N_BINS)), costs[h, column])
             for h, column in enumerate(best_lookups(roots[:, 0], self.columns, scoring))
         ]
-        offers = [Proposal(h, self.offer, OFFER_COST) for h in range(self.n_heads) if self.offer and OFFER_COST<50]
-        return [*trees, *lookups, *offers]
+        return trees + lookups
 
     def _grow(self, awake: Array, nodes: Singles, scoring: Scoring) -> list[Proposal]:
         """A tree for each head, level by level. A left child's sums come by subtraction."""
@@ -105,10 +101,9 @@ class Booster:
             for head, part, own in zip(heads, parts, leaf_sums, strict=True)
         ]
         worth = np.array([evidence for _, evidence in fits]) - self.scepticism * np.array(costs)
-        ranked = np.argsort(-worth)[: (worth > 0).sum()]
-        taken = ranked[np.sort(np.unique(np.array(heads)[ranked], return_index=True)[1])][:room]
-        trees = [parts[i] for i in taken if isinstance(parts[i], Tree)]
-        self.offer = next((tree for tree in trees if tree is not self.offer), None)
+        n = len(worth) // 2
+        better = np.arange(n) + n * (worth[n:] > worth[:n])
+        taken = better[np.argsort(-worth[better])][: min(room, (worth[better] > 0).sum())]
         steps = np.zeros((len(taken), *leaf_sums.shape[1:3]), np.float32)
         for step, i in zip(steps, taken, strict=True):
             leaves = np.clip(self.rate * fits[i][0], -1, 1)  # Newton overshoots under a log link

@@ -6,7 +6,7 @@ from training.curves import heads
 from training.curves.grid import fit_grid
 from training.curves.link import likely_links
 from training.curves.member import Recipe, Setting, learn
-from training.curves.merging import merge, thinned
+from training.curves.merging import merge
 from training.curves.shaping import beliefs_on
 from training.curves.splitting import Columns
 from training.curves.usual import Usual
@@ -29,8 +29,7 @@ def fit(job: Job, columns: Columns, usual: Usual, n_rows: int) -> Fit:
             learn(setting, Recipe(log_link, i % 2 == 0, [job.seed, i], most_parts=most_parts))
         )
 
-    forest, shapes = merge(setting, usual, members, job.sample)
-    shapes = thinned(shapes, forest.outputs(job.sample.bins[:1000]), job.limits)
+    forest, shapes = merge(setting, usual, members, job.sample, job.limits)
     settings = {
         "links": ["log" if log_link else "identity" for log_link in links],
         "members": n_members,

@@ -12,6 +12,7 @@ from model_store.arrays import Array, Bins, Floats
 
 N_KNOTS = 128
 MOST_BANDS = 32
+VACANT = 0.001  # a knot with a smaller part of the rows says nothing of its own
 
 
 class Grid(NamedTuple):
@@ -35,6 +36,22 @@ class Grid(NamedTuple):
     def chances(self) -> Floats:
         """(n_categories, n_bands, N_KNOTS): `chances @ curves` is their mean in each band."""
         return np.asarray(self.counts / np.maximum(self.counts.sum(2, keepdims=True), 1))
+
+    def bridged(self, heights: Floats) -> Floats:
+        """(n_categories, N_KNOTS, n) curves, made straight across the knots that are vacant.
+
+        Shares counted over five videos are 0 or a fifth. A share between the two is a chance of
+        each, and any bend that a smooth curve has there is the prior's invention.
+        """
+        counts = self.counts.sum(1)
+        bridged = np.array(np.broadcast_to(heights, (len(counts), *heights.shape[-2:])))
+        for own, rows in zip(bridged, counts, strict=True):
+            piers = np.flatnonzero(rows >= VACANT * rows.sum())
+            span = slice(piers[0], piers[-1])
+            place = np.interp(self.knots[span], self.knots[piers], np.arange(len(piers)))
+            left, right = own[piers[place.astype(int)]], own[piers[place.astype(int) + 1]]
+            own[span] = left + (place % 1)[:, None] * (right - left)
+        return bridged
 
     def gram(self, weights: Floats) -> Floats:
         """(n_categories, N_KNOTS, N_KNOTS): Σ weight · z ⊗ z, where z is a row's knot as a unit

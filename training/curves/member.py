@@ -17,7 +17,6 @@ from training.rows import Shards, total
 
 MOST_TURNS = 10
 ROUNDS_A_TURN = 8
-UNDO=.25
 SCEPTICISM = 0.5  # a member may follow fainter evidence than a lone model, as averaging mends it
 WELL_MEASURED = 100  # a squared z-score; a fainter shape would be refitted to the trees' own noise
 
@@ -82,7 +81,7 @@ def learn(setting: Setting, recipe: Recipe) -> Member:
 
 def show(setting: Setting, member: Member, mixing: Floats | None = None) -> None:
     """Hand the member's shapes to the shards."""
-    heights = setting.beliefs.modes @ member.shapes
+    heights = setting.grid.bridged(setting.beliefs.modes @ member.shapes)
     setting.shards.map(heads.reshape, heights, setting.grid.chances @ heights, mixing)
 
 
@@ -104,9 +103,6 @@ def _refit_shapes(setting: Setting, member: Member, which: list[int]) -> None:
         gradient = grid.gradient(residuals) @ beliefs.modes + np.matvec(gram, old)
         peers = common + 0.1 * personal if s == COMMON else personal + 0.1 * common
         new = refit(beliefs, gram, gradient, peers, noise)
-        if s >= OWN:  # the trees shrank their leaves on purpose, so undo only half of that
-            growth = np.vecdot(new, np.matvec(beliefs.metric, new)) / (size + 1e-20)
-            new /= np.maximum(growth, 1)[:, None] ** UNDO
         old += free[:, None] * (new - old) / grid.overlap
         show(setting, member)
 
