@@ -11,35 +11,35 @@ from training import derived
 
 
 def fit_encoder(
-    features: tuple[Feature, ...], numbers: Floats, targets: Floats | None = None
+    features: tuple[Feature, ...], numbers: Floats, targets: Floats
 ) -> tuple[Encoder, Flags]:
-    """The encoder, and which of its columns hold levels and so have no order. It derives features
-    only if it is given `targets`, (n_rows, n_targets), for them to explain."""
+    """The encoder, and which of its columns hold levels and so have no order. The features' own
+    columns come first. Derived ones follow where they help explain (n_rows, n) `targets`."""
     mean, scale, standard = _standardised(numbers, [f.levels is None for f in features])
-    components = centroids = np.zeros((len(features), 0))
-    pairs = np.zeros((0, 2), np.int32)
-    if targets is not None:
-        components, pairs = derived.components(standard), derived.pairs(standard, targets)
-    if components.size:
-        centroids = derived.centroids(standard)
-    sources = [*numbers.T, *(standard @ components).T, *standard[:, pairs].prod(2).T]
-    n_levels = [len(f.levels or ()) for f in features] + [0] * (len(sources) - len(features))
-
-    columns = [(s, _cuts(sources[s]), False) for s, count in enumerate(n_levels) if not count]
-    for source, count in enumerate([*n_levels, centroids.shape[1]]):
-        firsts = range(0, count, N_BINS - 1)
-        columns += [(source, first + np.arange(N_BINS, dtype=float), True) for first in firsts]
-    columns = columns or [(0, _cuts(np.zeros(0)), False)]  # trees need a column, even a blank one
+    components, pairs = derived.components(standard), derived.pairs(standard, targets)
+    centroids = derived.centroids(standard) if components.size else components
+    edges = [
+        [_cuts(values)] if feature.levels is None else _level_edges(len(feature.levels))
+        for feature, values in zip(features, numbers.T, strict=True)
+    ]
+    edges += [[_cuts(v)] for v in (*(standard @ components).T, *standard[:, pairs].prod(2).T)]
+    edges.append(_level_edges(centroids.shape[1]))
+    columns = [(source, row) for source, own in enumerate(edges) for row in own]
+    sources, rows = zip(*columns or [(0, _cuts(np.zeros(0)))], strict=True)  # trees need a column
     encoder = Encoder(
         mean,
         scale,
         np.ascontiguousarray(np.hstack([components, centroids]), np.float32),
         (-0.5 * (centroids**2).sum(0)).astype(np.float32),
         pairs,
-        np.array([source for source, _, _ in columns], np.int32),
-        np.array([edges for _, edges, _ in columns]),
+        np.array(sources, np.int32),
+        np.array(rows),
     )
-    return encoder, np.array([unordered for _, _, unordered in columns])
+    return encoder, encoder.edges[:, 0] >= 0
+
+
+def _level_edges(n_levels: int) -> list[Floats]:
+    return [first + np.arange(N_BINS, dtype=float) for first in range(0, n_levels, N_BINS - 1)]
 
 
 def _standardised(numbers: Floats, numeric: list[bool]) -> tuple[Floats, Floats, Floats]:

@@ -1,9 +1,9 @@
 """How much more outcome one policy would bring than another, estimated from logged rows.
 
 Curves are fitted to these rows alone, so they do not share the luck of the policy under test. Their
-answer is then corrected by a barely penalised regression of what they leave unexplained, on terms made
-for the comparison. That is the doubly robust score of Demirer et al. (NeurIPS 2019), with the
-terms as its basis, and it gives the standard error.
+answer is then corrected by a barely penalised regression of what they leave unexplained, on terms
+made for the comparison. That is a doubly robust score with the terms as its basis, and it gives
+the standard error.
 """
 
 from typing import NamedTuple
@@ -37,7 +37,7 @@ class Judge(NamedTuple):
         own: heads.CurveHeads = self.shard.state["heads"]
         own.placed = own.placed._replace(knot=self.setting.grid.knot_of(shares))
         show(self.setting, self.member)
-        target = heads.predicted(own.margin(), own.log_link).astype(float)
+        target = own.predicted().astype(float)
         return np.minimum(target, 1 + 2 * own.placed.target.max())  # exp() extrapolates wildly
 
 
@@ -48,12 +48,18 @@ class Contrast(NamedTuple):
     margin: float  # half of the 95% interval
 
 
+class _Correction(NamedTuple):
+    coefficients: Floats
+    influence: Floats  # each row's part in the error
+    unseen: float  # the error that the ridge may hide
+
+
 def fit_judge(shard: Shard, unordered: Flags, usual: Usual) -> Judge:
     shards, columns = LocalShards([shard]), describe_columns(shard.bins, unordered)
     usual = fit_usual(shards, columns, usual, seed=0)
     setting = set_up(shards, shard, len(shard.bins), columns, usual)
-    log_link = likely_links(setting, shard, usual, seed=0)[0]
-    member = learn(setting, Recipe(log_link, True, [0], most_turns=4))
+    link = likely_links(setting, shard, usual, seed=0)[0]
+    member = learn(setting, Recipe(link, True, [0], most_turns=4))
     return Judge(shard, setting, member, usual.expect(shard.bins))
 
 
@@ -62,38 +68,39 @@ def contrast(judge: Judge, policy: Floats, baseline: Array) -> Contrast:
     shard, (usual_outcome, unit, weight, usual) = judge.shard, judge.expected
     against_logs = baseline is shard.shares
     aims = [policy] if against_logs else [policy, baseline]
-    log_link = shard.state["heads"].log_link
+    log_link = shard.state["heads"].link.log
 
-    def at(shares: Array) -> tuple[Floats, Floats]:
-        """The expected target, and how it moves with each term's coefficient."""
+    def at(shares: Array) -> tuple[Floats, Floats, Floats]:
+        """The expected target, how it moves with each term's coefficient, and the terms' sizes."""
         target = judge.target_at(shares)
-        terms = _terms(judge.setting.grid, shares, usual, aims)
-        return target, terms * (1 + target[:, None] * log_link)
+        terms, squares = _terms(judge.setting.grid, shares, usual, aims)
+        slope = 1 + target * log_link
+        return target, terms * slope[:, None], (weight * slope) ** 2 @ squares
 
-    (logged, terms), (new, new_terms), (old, old_terms) = map(at, (shard.shares, policy, baseline))
-    design = terms * weight[:, None]
+    logged, terms, sizes = at(shard.shares)
+    new, new_terms, _ = at(policy)
+    old, old_terms, _ = (logged, terms, sizes) if against_logs else at(baseline)
     residuals = ((shard.outcome - usual_outcome) / unit - logged) * weight
-    if (
-        not against_logs
-    ):  # clipping would favour any steady policy over the logs, but not over another
+    if not against_logs:  # against the logs, clipping would favour any steady policy
         residuals = tamed(residuals)
-    gram = design.T @ design
-    ridge = RIDGE * np.diag(gram) + 1e-9 * gram.max()
-    inverse = np.linalg.inv(gram + np.diag(ridge))
-    correction = inverse @ (residuals @ design)
-    residuals = (residuals - design @ correction) / np.sqrt(1 - design.shape[1] / len(design))
+    moved = new_terms - old_terms
+    fix = _regress(terms * weight[:, None], residuals, RIDGE * sizes, unit @ moved)
 
-    size = abs(shard.outcome.mean())
-    gains = unit * (new - old + (new_terms - old_terms) @ correction)
-    lift = gains.mean() / size
-    leverage = inverse @ (unit @ (new_terms - old_terms))
-    representer = design @ leverage
-    unseen = residuals.std() * np.sqrt(ridge @ leverage**2) / len(design)
-    influence = (
-        gains - gains.mean() * shard.outcome / shard.outcome.mean() + representer * residuals
-    )
-    error = np.hypot(_spread_by_user(influence, shard.users), unseen) / size
-    return Contrast(float(lift), float(Z * error + UNTESTED * abs(lift)))
+    gains, mean = unit * (new - old + moved @ fix.coefficients), shard.outcome.mean()
+    influence = gains - gains.mean() * shard.outcome / mean + fix.influence
+    error = np.hypot(_spread_by_user(influence, shard.users), fix.unseen / len(gains))
+    lift = gains.mean() / abs(mean)
+    return Contrast(float(lift), float(Z * error / abs(mean) + UNTESTED * abs(lift)))
+
+
+def _regress(design: Floats, residuals: Floats, ridge: Floats, asked: Floats) -> _Correction:
+    """A ridge regression, and how sure it is of `asked @ coefficients`."""
+    ridge = ridge + 1e-8 * ridge.max()
+    gram = design.T @ design + np.diag(ridge)
+    coefficients, leverage = np.linalg.solve(gram, np.c_[residuals @ design, asked]).T
+    left = (residuals - design @ coefficients) / np.sqrt(1 - design.shape[1] / len(design))
+    unseen = float(left.std() * np.sqrt(ridge @ leverage**2))
+    return _Correction(coefficients, design @ leverage * left, unseen)
 
 
 def slope_toward(judge: Judge, policy: Floats) -> float:
@@ -106,24 +113,27 @@ def slope_toward(judge: Judge, policy: Floats) -> float:
     return float(scores.mean() / (_spread_by_user(scores - scores.mean(), shard.users) + 1e-30))
 
 
-def _terms(grid: Grid, shares: Array, usual: Array, aims: list[Floats]) -> Floats:
-    """(n_rows, n_terms): sums over categories, each with a mean of about 0 given the features."""
+def _terms(grid: Grid, shares: Array, usual: Array, aims: list[Floats]) -> tuple[Floats, Floats]:
+    """(n_rows, n_terms) sums over categories, each with a mean of about 0 given the features; and
+    the sums of their squared parts, which stay large where the parts cancel, as shares do."""
     k, band, knot = np.arange(shares.shape[1]), grid.band_of(usual), grid.knot_of(shares)
     plain = grid.bridged(grid.knots[:, None] ** [0.5, 1, 2])
     peaked = grid.bridged(np.abs(grid.knots[:, None] - grid.knots))
     root = np.sqrt(usual)
-    factors, terms = [np.ones_like(root), root, 0.1 / (root + 0.1)], [np.ones(len(shares))]
+    factors, others = [np.ones_like(root), root, 0.1 / (root + 0.1)], [np.ones((len(shares), 1))]
     for aim in aims:
-        move, peak = np.sqrt(aim) - root, grid.knot_of(aim)
+        move, peak, length = np.sqrt(aim) - root, grid.knot_of(aim), _along(aim, usual, aim)
         factors += [move, move * root, np.abs(move)]
-        terms.append((peaked[k, knot, peak] - (grid.chances @ peaked)[k, band, peak]).sum(1))
         # The one interaction between categories that bears on the answer: along the move itself.
-        length = _along(aim, usual, aim)
-        terms.append(
-            (_along(shares, usual, aim) ** 2 - 4 * grid.reach**2 * length) / (length + 0.01)
-        )
-    products = np.stack(factors, 1) @ (plain[k, knot] - (grid.chances @ plain)[k, band])
-    return np.column_stack([products.reshape(len(shares), -1), *terms])
+        bend = (_along(shares, usual, aim) ** 2 - 4 * grid.reach**2 * length) / (length + 0.01)
+        others += [peaked[k, knot, peak] - (grid.chances @ peaked)[k, band, peak], bend[:, None]]
+    factor, curve = np.stack(factors, 1), plain[k, knot] - (grid.chances @ plain)[k, band]
+
+    def summed(power: int) -> Floats:
+        products = (factor**power @ curve**power).reshape(len(shares), -1)
+        return np.column_stack([products, *((other**power).sum(1) for other in others)])
+
+    return summed(1), summed(2)
 
 
 def _along(shares: Array, usual: Array, aim: Floats) -> Floats:

@@ -81,7 +81,7 @@ class Job:
     shards: Shards
     sample: Shard  # training rows in this process, to fix quantiles and knots once for all shards
     held_out: Bins  # users that no shard holds; their outcomes are kept for the evaluation
-    unordered: Array  # (n_columns,) true where a column's bins are levels
+    unordered: Array  # for each column that may be split, whether its bins are levels
     limits: Limits
     seed: int
     trees: int | None  # None: the learner decides when to stop

@@ -57,8 +57,7 @@ def _learn(data: Data, settings: Settings) -> Model:
         raise InputError(f"{schema.outcome} is the same in every row, so there is nothing to learn")
 
     targets = np.c_[np.sqrt(data.sample.shares), data.sample.outcome]
-    derive_for = targets if settings.method == "curves" else None
-    encoder, unordered = fit_encoder(schema.features, data.sample.numbers, derive_for)
+    encoder, unordered = fit_encoder(schema.features, data.sample.numbers, targets)
     sample = shard_of(0, data.sample, encoder)
     columns = describe_columns(sample.bins, unordered)
     held_out = encoder.bins((data.held_out or data.sample).numbers)
@@ -75,6 +74,8 @@ def _learn(data: Data, settings: Settings) -> Model:
         if settings.method == "curves":
             fit = curves.fit(job, columns, usual, data.n_rows)
         else:
+            given = unordered[: max(1, (encoder.sources < len(schema.features)).sum())]
+            job = replace(job, unordered=given)  # the paper's forest sees no derived feature
             fit = mdp2.fit(job, settings.penalty if settings.method == "mdp2-pv" else None)
 
     about = {

@@ -9,6 +9,7 @@ import typer
 from typer import Argument, Option
 
 from model_store.errors import InputError
+from training.commands.options import Location, Report
 
 cli = typer.Typer(add_completion=False)
 
@@ -19,12 +20,10 @@ _live = partial(Option, rich_help_panel="Live experiment")
 @cli.command()
 def evaluate(
     table: Annotated[Path | None, Argument(help="Logged rows, as `train` takes them.")] = None,
-    store: Annotated[
-        str, Option(envvar="FEEDMIX_STORE", help="A folder or an s3:// URL.")
-    ] = "./models",
+    store: Location = "./models",
     version: Annotated[str, Option(help="A name from `models list`, or latest.")] = "live",
     as_json: Annotated[bool, Option("--json", help="Print JSON; a lift of 0.05 is +5%.")] = False,
-    report: Annotated[Path | None, _report(help="Write an HTML page for a product owner.")] = None,
+    report: Report = None,
     items: Annotated[Path | None, _report(help="The video file, to compare with stock.")] = None,
     item_id: Annotated[str, _report(help="Its id column.")] = "video_id",
     category: Annotated[str, _report(help="Its category column.")] = "category",
@@ -41,8 +40,6 @@ def evaluate(
 
     if items and not report:
         raise InputError("--items is for the report; add --report FILE.html")
-    if report and report.suffix.lower() not in (".html", ".htm"):  # it may well be the table
-        raise InputError(f"--report writes a page, so its name must end in .html, not {report}")
     if table and not (decisions or outcomes or outcome or experiment):
         videos = VideoFile(items, item_id, category, category_separator) if items else None
         result, text = evaluate.evaluate_table(table, store, version, report, videos)

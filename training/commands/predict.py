@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from model_store.store import Store
+from training.commands.options import Location
 from training.predict import predict as write_shares
 from training.progress import progress_bars, say
 from training.workers import workers_at
@@ -15,9 +16,7 @@ cli = typer.Typer(add_completion=False)
 def predict(
     users: Annotated[Path, typer.Argument(help="A file or folder with the model's features.")],
     out: Annotated[Path, typer.Option(help="Where to write: .csv, .tsv, .jsonl or .parquet.")],
-    store: Annotated[
-        str, typer.Option(envvar="FEEDMIX_STORE", help="A folder or an s3:// URL.")
-    ] = "./models",
+    store: Location = "./models",
     version: Annotated[
         str | None, typer.Option(help="A version, or `latest`.", show_default="the live one")
     ] = None,

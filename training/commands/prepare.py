@@ -3,6 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
+from training.commands.options import listed
 from training.prepare.job import prepare as write_table
 from training.prepare.options import Aggregate, Options
 from training.progress import progress_bars
@@ -13,10 +14,6 @@ cli = typer.Typer(add_completion=False)
 
 def _in(panel: str, text: str, **settings: Any) -> Any:
     return typer.Option(help=text, rich_help_panel=panel, **settings)
-
-
-def _listed(names: str) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(filter(None, map(str.strip, names.split(",")))))
 
 
 @cli.command()
@@ -85,7 +82,7 @@ def prepare(
         category=category,
         category_separator=category_separator,
         outcome=outcome,
-        guardrails=_listed(guardrails),
+        guardrails=listed(guardrails),
         where=tuple(where or ()),
         time=time,
         users_time=users_time,
@@ -96,7 +93,7 @@ def prepare(
         aggregate=aggregate,
         min_impressions=min_impressions,
         max_categories=max_categories,
-        categories=_listed(categories),
+        categories=listed(categories),
         history=history,
         newest=newest,
     )

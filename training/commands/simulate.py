@@ -12,6 +12,7 @@ from typer import Argument, Option
 from model_store.arrays import Array
 from model_store.errors import InputError
 from training import files
+from training.commands.options import listed
 from training.progress import say
 from training.simulate import worlds
 from training.simulate.more_worlds import ALL_WORLDS
@@ -53,8 +54,7 @@ def semi_synthetic(
 
     if table.resolve() in (out.resolve(), _truth_beside(out).resolve()):
         raise InputError(f"--out would replace {table} with simulated outcomes")
-    names = [[name for name in listed.split(",") if name] for listed in (categorical, ignore)]
-    schema, real = read_table(table, outcome, names[0], names[1])
+    schema, real = read_table(table, outcome, listed(categorical), listed(ignore))
     real = real[np.sort(np.random.default_rng(seed).permutation(len(real))[:rows])]
     users = semi_synthetic(schema, real, seed)(np.arange(len(real)))
     say(f"Found {len(np.unique(users.best, axis=0))} clusters.")

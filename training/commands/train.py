@@ -11,6 +11,7 @@ from typer import Option
 from model_store import gate
 from model_store.manifest import BadModelError
 from model_store.store import Store
+from training.commands.options import Location, Report, listed
 
 if TYPE_CHECKING:
     from model_store.model import Model
@@ -22,9 +23,7 @@ cli = typer.Typer(add_completion=False)
 @cli.command()
 def train(
     table: Annotated[Path, typer.Argument(help="share_* columns, an outcome, and features.")],
-    store: Annotated[
-        str, Option(envvar="FEEDMIX_STORE", help="A folder or an s3:// URL.")
-    ] = "./models",
+    store: Location = "./models",
     method: Annotated[
         Literal["curves", "mdp2", "mdp2-pv"],
         Option(help="Response curves, or the paper's forest without or with its penalty."),
@@ -46,7 +45,7 @@ def train(
         bool, Option("--allow-schema-change", help="Allow new features or other categories.")
     ] = False,
     force: Annotated[bool, Option("--force", help="Waive every check of the gate.")] = False,
-    report: Annotated[Path | None, Option(help="Also write the report, as HTML.")] = None,
+    report: Report = None,
     ray: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Ray cluster.")] = None,
 ) -> None:
     """Learn a policy, publish it to the store, and print its version."""
@@ -58,7 +57,7 @@ def train(
     rules = read_constraints(constraints) if constraints else Constraints()
     models = Store(store)
     rival = _live_model(models)
-    names = ([name for name in listed.split(",") if name] for listed in (categorical, ignore))
+    names = listed(categorical), listed(ignore)
     with _data(ray, table, outcome, *names, rules.sum_to_one) as data, progress_bars() as progress:
         model = train(data, Settings(method, rules, trees, penalty, seed, progress), rival)
     model = replace(model, version=models.publish(model))

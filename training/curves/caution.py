@@ -10,18 +10,18 @@ from training.curves.grid import N_KNOTS, Grid
 from training.curves.usual import Usual
 from training.rows import Shard
 
-PESSIMISM = 1.5  # standard errors taken off a curve
+PESSIMISM = 1.2  # standard errors taken off a curve
 CAUTION = 0.12  # of the error in a curve's bend, as the weight that holds users near usual
-DOUBT = 0.1  # caution doubles when noise and bias could explain this part of the curves
+DOUBT = 0.12  # caution doubles when noise and bias could explain this part of the curves
 BIAS = 2.5  # what is left of the confounding, in errors for each unit that was removed
 WALL = 50.0  # the slope, in usual outcomes a unit of share, of leaving the range that was logged
 
 
 def caution(usual: Usual, sample: Shard, grid: Grid, error: float, signal: float) -> float:
-    """`signal` is the variance that the curves explain. With none, users keep their usual shares."""
+    """`signal` is the variance that the curves explain. With none, users keep usual shares."""
     spurious = error**2 * (len(grid.bands) + (BIAS * _confounding(usual, sample)) ** 2)
     doubt = spurious / (signal + 1e-20) / DOUBT
-    return float(min(CAUTION * error / grid.reach**2 * (1 + doubt**2), 10))
+    return float(min(CAUTION * error / grid.reach**2 * (1 + doubt**3), 10))
 
 
 def discount(grid: Grid, error: float) -> Floats:

@@ -24,14 +24,14 @@ def fit(job: Job, columns: Columns, usual: Usual, n_rows: int) -> Fit:
     members = []
     for i in range(n_members):
         job.progress("Response curves", i / n_members)
-        log_link = links[(i + i // 2) % len(links)]
+        link = links[(i + i // 2) % len(links)]  # each link meets each kind of member
         members.append(
-            learn(setting, Recipe(log_link, i % 2 == 0, [job.seed, i], most_parts=most_parts))
+            learn(setting, Recipe(link, i % 2 == 0, [job.seed, i], most_parts=most_parts))
         )
 
     forest, shapes = merge(setting, usual, members, job.sample, job.limits)
     settings = {
-        "links": ["log" if log_link else "identity" for log_link in links],
+        "links": ["log" if link.log else "identity" for link in links],
         "members": n_members,
         "trees": len(forest.layout),
         "lookups": len(forest.lookups),

@@ -17,12 +17,17 @@ from model_store.arrays import Bins, Floats, Singles
 from model_store.forest import Forest
 from model_store.jit import kernel
 from training.curves.grid import N_KNOTS, Grid
-from training.curves.sums import Heads, tamed
+from training.curves.sums import WILD, Heads, tamed
 from training.curves.usual import Usual
 from training.rows import Shard
 
 COMMON, BY_USUAL, OWN = 0, 1, 2
 RANK = 3
+
+
+class Link(NamedTuple):
+    log: bool  # whether the curves multiply the outcome, or add to it
+    medians: float = WILD  # residuals are clipped at so many
 
 
 class Placed(NamedTuple):
@@ -40,7 +45,7 @@ class CurveHeads(Heads):
 
     placed: Placed
     shared: Singles  # (n_rows,) the part of the margin that comes from COMMON and BY_USUAL
-    log_link: bool
+    link: Link
 
     def margin(self) -> Singles:
         design, outputs = (a.reshape(len(a), -1) for a in (self.design, self.outputs))
@@ -48,13 +53,12 @@ class CurveHeads(Heads):
 
     def refresh(self) -> None:
         target, margin = self.placed.target, self.margin()
-        off = (1 + target) * np.exp(-margin.clip(-8, 8)) - 1 if self.log_link else target - margin
-        self.residuals[:, 0] = tamed(off * self.placed.weight)
+        off = (1 + target) * np.exp(-margin.clip(-8, 8)) - 1 if self.link.log else target - margin
+        self.residuals[:, 0] = tamed(off * self.placed.weight, self.link.medians)
 
-
-def predicted(margin: Singles, log_link: bool) -> Singles:
-    """The target that a margin stands for."""
-    return np.expm1(margin.clip(-8, 8)) if log_link else margin
+    def predicted(self) -> Singles:
+        """The target that each row is expected to have."""
+        return np.expm1(self.margin().clip(-8, 8)) if self.link.log else self.margin()
 
 
 def place(shard: Shard, usual: Usual, grid: Grid) -> None:
@@ -70,7 +74,7 @@ def place(shard: Shard, usual: Usual, grid: Grid) -> None:
     shard.state["placed"] = Placed(knot, band, root, weight, target, traits)
 
 
-def start(shard: Shard, log_link: bool, forest: Forest | None = None) -> None:
+def start(shard: Shard, link: Link, forest: Forest | None = None) -> None:
     """Begin with flat curves, and with the coefficients that `forest` gives."""
     shard.state.pop("heads", None)
     placed: Placed = shard.state["placed"]
@@ -80,7 +84,7 @@ def start(shard: Shard, log_link: bool, forest: Forest | None = None) -> None:
     if forest:
         outputs[:] = forest.outputs(shard.bins)[:, : forest.n_outputs].reshape(outputs.shape)
     residuals, shared = np.zeros((n, 1), np.float32), np.zeros(n, np.float32)
-    shard.state["heads"] = CurveHeads(design, residuals, outputs, placed, shared, log_link)
+    shard.state["heads"] = CurveHeads(design, residuals, outputs, placed, shared, link)
     shard.state["heads"].refresh()
 
 

@@ -10,7 +10,7 @@ from model_store.forest import Forest, Part, forest_of
 from training.curves import heads, sums
 from training.curves.boosting import RATE, Booster
 from training.curves.grid import Grid
-from training.curves.heads import BY_USUAL, COMMON, OWN, RANK
+from training.curves.heads import BY_USUAL, COMMON, OWN, RANK, Link
 from training.curves.shaping import N_MODES, Beliefs, likely_shapes, refit
 from training.curves.splitting import Columns
 from training.rows import Shards, total
@@ -32,7 +32,7 @@ class Setting(NamedTuple):
 
 
 class Recipe(NamedTuple):
-    log_link: bool  # whether the curves multiply the outcome, or add to it
+    link: Link
     follows_usual: bool  # whether a user's usual share is a hint of their curve
     seed: list[int]
     most_turns: int = MOST_TURNS
@@ -66,7 +66,7 @@ def learn(setting: Setting, recipe: Recipe) -> Member:
     member = Member(shapes, base, variances, booster.parts, booster.history)
     shared = [BY_USUAL, COMMON] if recipe.follows_usual else [COMMON]
 
-    shards.map(heads.start, recipe.log_link)
+    shards.map(heads.start, recipe.link)
     _refit_shapes(setting, member, 2 * shared)
     for _ in range(recipe.most_turns):
         before = len(member.parts)

@@ -15,7 +15,8 @@ from model_store.jit import kernel, lane_adder
 from training.rows import Shard, Shards, total
 
 SEARCH_ROWS = 32_000  # splits are sought on half of a shard, and on no more rows than this
-TAIL = 0.04
+TAIL = 0.04  # of the residuals of each sign
+WILD = 10.0  # medians
 LANES = 4  # a histogram cell: the gradients of three coefficients, and their summed curvature
 _add = lane_adder(LANES)
 
@@ -33,13 +34,19 @@ class Heads:
         """Bring the design and the residuals up to date with the outputs."""
 
 
-def tamed(residuals: Array) -> Array:
-    """Clip the wildest residuals, so that one sleeper does not decide a leaf. Each sign has its own
-    quantile, so that rare successes among many zeros are not taken for outliers."""
+def tamed(residuals: Array, medians: float = WILD) -> Array:
+    """Clip the wildest residuals, and any beyond so many medians, lest one sleeper decide a leaf.
+
+    Each sign is measured by itself, so that rare successes among zeros are not taken for outliers.
+    """
     ordered = np.sort(residuals[:: len(residuals) // 16_000 + 1])
-    n_low = np.searchsorted(ordered, 0)
-    low, high = ordered[int(TAIL * n_low)], ordered[-1 - int(TAIL * (len(ordered) - n_low))]
-    return np.asarray(np.clip(residuals, min(low, -high), max(high, -low)))
+    low, high = np.split(ordered, [np.searchsorted(ordered, 0)])
+    limit = max(
+        min(sizes[int(len(sizes) * (1 - TAIL))], medians * sizes[len(sizes) // 2])
+        for sizes in (-low[::-1], high)
+        if len(sizes)
+    )
+    return np.asarray(np.clip(residuals, -limit, limit))
 
 
 def noise(shards: Shards) -> Floats:

@@ -18,7 +18,7 @@ _BITS = 1 << np.arange(N_BINS, dtype=np.uint64)
 
 
 def grow(data: Sketched, rules: Rules, rng: Generator) -> Tree:
-    n_nodes, n_columns = 2**DEPTH - 1, len(data.bins)
+    n_nodes, n_columns = 2**DEPTH - 1, len(rules.unordered)
     columns, masks = np.zeros(n_nodes, np.int32), np.zeros(n_nodes, np.uint64)
     offered = _permutations(rng, n_nodes, n_columns)[:, : (n_columns + 1) // 2].copy()
     orders = _permutations(rng, 2 * n_nodes + 1, len(data.intervals))  # one for each node and leaf

@@ -15,7 +15,8 @@ from training.simulate import worlds
 
 
 def job_of(x, shares, outcome, new=None, n_shards=1, trees=50, seed=0, sum_to_one=True):
-    encoder, unordered = fit_encoder(tuple(Feature(str(f)) for f in range(len(x.T))), x)
+    features = tuple(Feature(str(f)) for f in range(len(x.T)))
+    encoder, unordered = fit_encoder(features, x, shares)
     bins = encoder.bins(x)
     parts = [
         Shard(i, bins[i::n_shards], shares[i::n_shards], outcome[i::n_shards], None)
