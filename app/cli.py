@@ -36,8 +36,10 @@ class LazyGroup(TyperGroup):
     """Lists stand-ins, and loads the real command once it is chosen."""
 
     def __init__(self, **settings: Any) -> None:
-        stand_ins = [TyperCommand(name, help=text) for name, (_, text) in COMMANDS.items()]
-        super().__init__(**settings | {"commands": stand_ins})
+        settings["commands"] = [
+            TyperCommand(name, help=text) for name, (_, text) in COMMANDS.items()
+        ]
+        super().__init__(**settings)
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         name, _, rest = super().resolve_command(ctx, args)
@@ -57,6 +59,7 @@ def feedmix(context: typer.Context) -> None:
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         cli()
     except (InputError, OSError) as error:

@@ -110,7 +110,8 @@ def _header(scope: Scope, wanted: bytes) -> bytes:
 
 async def _read_body(scope: Scope, receive: Receive) -> bytes:
     declared = int(_header(scope, b"content-length") or 0)  # a chunked body declares none
-    chunks, size, more = [], 0, True
+    chunks: list[bytes] = []
+    size, more = 0, True
     while declared <= MAX_BODY and size <= MAX_BODY:
         if not more:
             return b"".join(chunks)

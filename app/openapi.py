@@ -24,7 +24,7 @@ _PROBLEMS = {
 def spec_of(api: FastAPI, routes: Sequence[Route], model: Model | None, keyed: bool) -> Any:
     """The examples are for `model`. `keyed` is whether the service asks for a key."""
     spec = copy.deepcopy(api.openapi())
-    models = [Problem, *(part for route in routes for part in (route.request, route.response))]
+    models = [part for route in routes for part in (route.request, route.response, Problem)]
     _, found = models_json_schema([(m, "validation") for m in models], ref_template=_SCHEMAS)
     spec["components"]["schemas"] |= found["$defs"]
     spec["paths"] = {r.path: {"post": _operation(r, model)} for r in routes} | spec["paths"]

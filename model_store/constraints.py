@@ -123,7 +123,7 @@ def _arrays(rules: list[_Rule], categories: Sequence[str], sum_to_one: bool) -> 
     low, high, rows, caps = np.zeros(n), np.ones(n), [], []
     for rule in rules:
         if list(rule.weights.values()) == [1]:
-            k = categories.index(*rule.weights)
+            k = categories.index(next(iter(rule.weights)))
             low[k], high[k] = max(low[k], rule.low), min(high[k], rule.high)
             continue
         row = np.array([rule.weights.get(category, 0.0) for category in categories])

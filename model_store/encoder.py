@@ -76,4 +76,4 @@ def _bin_of(value: float, edges: Floats, column: int) -> int:
     below = 0
     for stride in (32, 16, 8, 4, 2, 1):
         below += stride * (edges[column, below + stride - 1] <= value)
-    return below * (value < edges[column, below])
+    return int(below * (value < edges[column, below]))

@@ -7,7 +7,7 @@ exp(level) is the user's usual outcome over the platform's. Curves are fractions
 outcome, so a price, which is in the platform's units, weighs less on a heavier user.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -94,7 +94,7 @@ def _respond(
                 centres[i, k] /= total
             weights[i, k] = weight + caution / (centres[i, k] + SHARE_FLOOR)
             prices[i, k] = platform_prices[k] * lightness
-            root = np.float32(np.sqrt(centres[i, k]))
+            root: Any = np.float32(np.sqrt(centres[i, k]))
             for j in range(n_knots):
                 curves[i, k, j] = common[k, 0, j] + root * common[k, 1, j]
             for r in range(rank):

@@ -37,8 +37,8 @@ class Judge(NamedTuple):
         own: heads.CurveHeads = self.shard.state["heads"]
         own.placed = own.placed._replace(knot=self.setting.grid.knot_of(shares))
         show(self.setting, self.member)
-        target = own.predicted().astype(float)
-        return np.minimum(target, 1 + 2 * own.placed.target.max())  # exp() extrapolates wildly
+        most = 1 + 2 * own.placed.target.max()  # a log link extrapolates wildly
+        return np.asarray(np.minimum(own.predicted(), most), float)
 
 
 class Contrast(NamedTuple):

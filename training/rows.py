@@ -45,9 +45,8 @@ class Shard:
     state: dict[str, Any] = field(default_factory=dict)  # what a learner keeps between calls
 
     def only(self, rows: Array) -> "Shard":
-        return Shard(
-            self.index, *(a[rows] for a in (self.bins, self.shares, self.outcome, self.users))
-        )
+        shares, outcome = self.shares[rows], self.outcome[rows]
+        return Shard(self.index, self.bins[rows], shares, outcome, self.users[rows])
 
 
 class Shards(Protocol):

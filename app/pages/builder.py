@@ -71,9 +71,7 @@ def _build(
             pressing = deficits + _first_full_horizon(rates, deficits, bound) * rates - bound
             best += _choose(pool[position:], starts, codes, parts, rates, deficits, pressing, bound)
         pick = pool[best]
-        for i in range(
-            best, position, -1
-        ):  # the picks gather at the front, and the rest keep order
+        for i in range(best, position, -1):  # picks gather at the front; the rest keep their order
             pool[i] = pool[i - 1]
         pool[position] = pick
         uncategorised += starts[pick] == starts[pick + 1]

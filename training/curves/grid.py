@@ -26,7 +26,7 @@ class Grid(NamedTuple):
     overlap: float  # how many categories' worth of one movement the logged shares can make at once
 
     def knot_of(self, shares: Array) -> Bins:
-        return np.rint(np.sqrt(shares / self.knots[1])).clip(0, N_KNOTS - 1).astype(np.uint8)
+        return np.asarray(np.rint(np.sqrt(shares / self.knots[1])).clip(0, N_KNOTS - 1), np.uint8)
 
     def band_of(self, usual: Array) -> Bins:
         each = zip(self.bands, usual.T, strict=True)

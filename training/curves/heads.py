@@ -92,8 +92,8 @@ def reshape(shard: Shard, shapes: Floats, means: Floats, mixing: Floats | None =
     """Take new shapes, (n_categories, N_KNOTS, n_shapes), and their means in each band.
     `mixing`, (n_categories, 1 + RANK, RANK), maps [1, old coefficients] to the new ones."""
     heads: CurveHeads = shard.state["heads"]
-    tables = (np.ascontiguousarray(table, np.float32) for table in (shapes, means))
-    _redesign(*heads.placed[:4], *tables, heads.shared, heads.design)
+    heights, centring = (np.ascontiguousarray(table, np.float32) for table in (shapes, means))
+    _redesign(*heads.placed[:4], heights, centring, heads.shared, heads.design)
     if mixing is not None:
         _mix(np.ascontiguousarray(mixing, np.float32), heads.outputs)
     heads.refresh()

@@ -26,7 +26,7 @@ def merge(
     forest = _forest(usual, members, turns)
 
     common = np.mean([member.shapes[..., :OWN] for member in members], 0)
-    sizes = np.vecdot(common, beliefs.metric @ common, axis=1)
+    sizes = (common * (beliefs.metric @ common)).sum(1)
     signal = (sizes * members[0].variances[:, :OWN]).sum() + variances.sum()
     error = float(np.sqrt(np.mean([member.history[-1][1] for member in members]) / setting.n_rows))
 
@@ -88,7 +88,8 @@ def _thinned(shapes: Shapes, outputs: Singles, limits: Limits, error: float) -> 
     enough = worth(shapes) - 1.5 * error - 1e-4
     for stride in (6, 4, 3, 2):
         kept = np.unique(np.r_[0:N_KNOTS:stride, N_KNOTS - 1, N_KNOTS])
-        knots, common, basis = (np.ascontiguousarray(array[..., kept]) for array in shapes[:3])
-        if worth(trial := shapes._replace(knots=knots, common=common, basis=basis)) >= enough:
+        common, basis = shapes.common.take(kept, 2), shapes.basis.take(kept, 2)
+        trial = shapes._replace(knots=shapes.knots.take(kept, 1), common=common, basis=basis)
+        if worth(trial) >= enough:
             return trial
     return shapes

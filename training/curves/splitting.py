@@ -84,15 +84,16 @@ def _best_splits(
     order, keys = np.empty(N_BINS, np.int64), np.empty(N_BINS)
     gains[:] = -np.inf
     for h, node, c in np.ndindex(nodes.shape[:3]):
-        cells, prior = nodes[h, node, c], (spread[h, 0], spread[h, 1], spread[h, 2], ridge[h])
+        cells, levels = nodes[h, node, c], bool(unordered[c])
+        prior = spread[h, 0], spread[h, 1], spread[h, 2], float(ridge[h])
         whole = (0.0, 0.0, 0.0, 0.0)
         for b in range(N_BINS):
             whole = _plus(whole, cells, b)
-        n = _line_up(cells, unordered[c], ridge[h], 1e-5 * whole[3], order, keys)
-        cost = costs[h, c] + (LEVEL_COST * n if unordered[c] else THRESHOLD_COST)
+        n = _line_up(cells, levels, prior[3], 1e-5 * whole[3], order, keys)
+        cost = costs[h, c] + (LEVEL_COST * n if levels else THRESHOLD_COST)
         unsplit = _fit(whole, prior)
         # A second scan skips bin 0, so that missing values can join the high side.
-        for skip in range(1 + (n > 0 and order[0] == 0 and not unordered[c])):
+        for skip in range(1 + (n > 0 and order[0] == 0 and not levels)):
             low, mask = (0.0, 0.0, 0.0, 0.0), np.uint64(0)
             for j in range(skip, n - 1):
                 low, mask = _plus(low, cells, order[j]), mask | _ONE << np.uint64(order[j])
@@ -100,7 +101,7 @@ def _best_splits(
                 gain = (_fit(low, prior) + _fit(high, prior) - unsplit) / (2 * noise[h]) - cost
                 if gain > gains[h, node]:
                     side = mask
-                    if not unordered[c] and order[j] > 0:  # bins that are empty here lie in order
+                    if not levels and order[j] > 0:  # bins that are empty here lie in order
                         side |= (
                             (_ONE << np.uint64((order[j] + order[j + 1] + 1) // 2)) - _ONE - _ONE
                         )

@@ -58,7 +58,10 @@ class Usual(NamedTuple):
 
 
 def scale_of(outcome: Floats, sum_to_one: bool) -> Scale:
-    return Scale(float(outcome.mean()), float(outcome.std()), bool(outcome.min() >= 0), sum_to_one)
+    """Taken without the wildest outcomes, or one corrupt row would set the unit of all."""
+    low, high = np.quantile(outcome[outcome != 0], [0.002, 0.998])
+    tame = outcome.clip(min(low, 0), max(high, 0))
+    return Scale(float(tame.mean()), float(tame.std()), bool(tame.min() >= 0), sum_to_one)
 
 
 def blank_usual(shares: Floats, outcome: Floats, sum_to_one: bool) -> Usual:

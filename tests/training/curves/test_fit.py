@@ -102,3 +102,12 @@ def test_two_mixes_that_each_sum_to_one():
 def test_trees_caps_what_the_curves_may_use():
     rows = logs_of(users_of("paper", 3000))
     assert len(model_of(rows, trees=8).forest.layout) <= 8 < len(model_of(rows).forest.layout)
+
+
+@pytest.mark.parametrize("corrupt", [1e12, -1.0])
+def test_one_corrupt_outcome_changes_little(corrupt):
+    users = users_of("taste", 8000)
+    rows = logs_of(users)
+    clean = score(users, model_of(rows).shares(rows.numbers))["regret_left"]
+    rows.outcome[np.flatnonzero(~data.is_held_out(rows.users))[0]] = corrupt
+    assert score(users, model_of(rows).shares(rows.numbers))["regret_left"] < clean + 0.05
