@@ -10,11 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from model_store.arrays import Flags, Floats, Ints, Singles
+from model_store.errors import InputError
 from model_store.jit import kernel, step
 from model_store.response import Response, no_curves
 
 TOLERANCE = 1e-7  # an answer that misses a limit by more is never returned
-_AIM = 1e-10
+_SETTLED = 1e-10
+_AIM = 1e-11
 
 
 class Limits(NamedTuple):
@@ -25,8 +27,8 @@ class Limits(NamedTuple):
     sum_to_one: bool
 
 
-class InfeasibleError(Exception):
-    """No shares meet the limits."""
+class InfeasibleError(InputError):
+    """No shares meet the limits, or so few do that rounding hides them."""
 
 
 class _Market(NamedTuple):
@@ -39,6 +41,7 @@ class _Market(NamedTuple):
     piece: Ints  # (n_categories,) where the last search ended, and the next one starts
     give: Floats  # (n_categories,) 1 / (2 * weight)
     tolls: Floats  # (n_categories,)
+    price: Floats  # (1,) where the last search ended, and the next one starts
     shares: Floats  # (n_categories,) the demand at the last price
     elasticity: Floats  # (n_categories,) `give`, or 0 for a share held at a corner or a bound
 
@@ -47,7 +50,7 @@ def allocate(response: Response, limits: Limits) -> Floats:
     """The best shares, (n_users, n_categories)."""
     shares = np.empty_like(response.centres)
     if not _allocate(*response, *limits, shares):
-        raise InfeasibleError
+        raise InfeasibleError("the constraints leave no room for any shares", "bounds")
     return shares
 
 
@@ -79,8 +82,10 @@ def _allocate(
     corners, intercepts = np.empty(knots.shape), np.empty(knots.shape)
     n_pieces, piece = np.zeros(n, np.int32), np.zeros(n, np.int32)
     give, tolls, shares, elasticity = np.zeros(n), np.zeros(n), np.zeros(n), np.zeros(n)
-    market = _Market(corners, intercepts, n_pieces, piece, give, tolls, shares, elasticity)
+    price = np.zeros(1)
+    market = _Market(corners, intercepts, n_pieces, piece, give, tolls, price, shares, elasticity)
     for i in range(len(out)):
+        price[0] = 0  # not the last user's, or a batch would round differently from a request
         for k in range(n):
             n_pieces[k] = _envelope(knots, curves, i, k, corners, intercepts)
             piece[k], tolls[k], give[k] = 0, 0.0, 0.5 / weights[i, k]
@@ -89,6 +94,8 @@ def _allocate(
         _fill(market, limits)
         if len(caps):
             _settle(market, limits)
+            if not _holds(shares, limits):
+                _project(market, limits)
         if not _holds(shares, limits):
             return False
         for k in range(n):
@@ -143,9 +150,10 @@ def _fill(m: _Market, limits: Limits) -> None:
     for k in range(len(m.shares)):
         cheap = min(cheap, m.intercepts[k, m.n_pieces[k] - 1] - m.tolls[k] - 1 / m.give[k])
         dear = max(dear, m.intercepts[k, 0] - m.tolls[k])
-    price = min(max(0.0, cheap), dear)
+    price = min(max(m.price[0], cheap), dear)
     for _ in range(200):
         total, fall = _demand(m, limits, price)
+        m.price[0] = price
         if abs(total - 1) <= _AIM:
             return
         cheap, dear = (price, dear) if total > 1 else (cheap, price)
@@ -177,50 +185,53 @@ def _holds(shares: Floats, limits: Limits) -> bool:
 
 @kernel
 def _settle(m: _Market, limits: Limits) -> None:
-    """Minimise the dual: each row's toll ends at 0, or at what makes that row hold exactly."""
+    """Minimise the dual: each row's toll ends at 0, or at what makes that row hold exactly.
+
+    A new row is taken up only once those with tolls hold, so opposite rows never bid each other up.
+    """
     n_rows = len(limits.caps)
     tolls, excess, live = np.zeros(n_rows), np.zeros(n_rows), np.zeros(n_rows, np.bool_)
-    for _ in range(100 + 20 * n_rows):
-        worst = 0.0
+    for _ in range(100 * n_rows):
+        unsettled = 0.0
         for row in range(n_rows):
-            excess[row] = _excess(m.shares, limits, row)
-            live[row] = tolls[row] > 0 or excess[row] > 10 * _AIM
-            worst = max(worst, abs(excess[row]) * live[row])
-        if worst <= 10 * _AIM:
-            return
-        direction = _newton_direction(m, limits, tolls, excess, live)
-        if not _line_search(m, limits, tolls, direction):
+            excess[row], live[row] = _excess(m.shares, limits, row), tolls[row] > 0
+            unsettled = max(unsettled, abs(excess[row]) * live[row])
+        if unsettled <= max(_SETTLED, 1e-3 * excess.max()):
+            if excess.max() <= _SETTLED:
+                return
+            live[excess.argmax()] = True
+        if not _line_search(m, limits, tolls, _newton_direction(m, limits, excess, live)):
             return
 
 
 @kernel
-def _newton_direction(
-    m: _Market, limits: Limits, tolls: Floats, excess: Floats, live: Flags
-) -> Floats:
-    """Solve for the live rows, dropping any whose toll is 0 and would have to go below it."""
+def _project(m: _Market, limits: Limits) -> None:
+    """Move to the nearest allowed shares. Rows that are all but parallel can stall `_settle` just
+    short of its end, and this problem, with no corners and equal weights, is better conditioned."""
+    for k in range(len(m.shares)):
+        m.n_pieces[k], m.piece[k], m.give[k], m.tolls[k] = 1, 0, 1.0, 0.0
+        m.corners[k, 1], m.intercepts[k, 0] = 1.0, m.shares[k]
+    _fill(m, limits)
+    _settle(m, limits)
+
+
+@kernel
+def _newton_direction(m: _Market, limits: Limits, excess: Floats, live: Flags) -> Floats:
     n_rows, n = limits.rows.shape
     fall = m.elasticity.sum()
     mean = np.zeros(n_rows)  # what the price of the sum absorbs of each row's toll
     if limits.sum_to_one and fall > 0:
         for a, k in np.ndindex(n_rows, n):
             mean[a] += limits.rows[a, k] * m.elasticity[k] / fall
-    while True:
-        system = np.zeros((n_rows, n_rows + 1))
-        for a in range(n_rows):
-            system[a, a] = 1e-9 * m.give.sum()  # rows may repeat, or meet only held shares
-            system[a, n_rows] = excess[a] * live[a]
-            for b, k in np.ndindex(n_rows, n):
-                if live[a] and live[b]:
-                    both = (limits.rows[a, k] - mean[a]) * (limits.rows[b, k] - mean[b])
-                    system[a, b] += both * m.elasticity[k]
-        direction = _solve(system)
-        blocked = -1
-        for a in range(n_rows):
-            if tolls[a] == 0 and direction[a] < 0:
-                blocked = a
-        if blocked < 0:
-            return direction
-        live[blocked] = False
+    system = np.zeros((n_rows, n_rows + 1))
+    for a in range(n_rows):
+        system[a, a] = 1e-14 * m.give.sum()  # rows may repeat, or meet only held shares
+        system[a, n_rows] = excess[a] * live[a]
+        for b, k in np.ndindex(n_rows, n):
+            if live[a] and live[b]:
+                both = (limits.rows[a, k] - mean[a]) * (limits.rows[b, k] - mean[b])
+                system[a, b] += both * m.elasticity[k]
+    return _solve(system)
 
 
 @kernel
@@ -244,17 +255,19 @@ def _line_search(m: _Market, limits: Limits, tolls: Floats, direction: Floats) -
     for row in range(len(tolls)):
         if direction[row] < 0:
             furthest = min(furthest, -tolls[row] / direction[row])
-    short, long, length = 0.0, np.inf, min(1.0, furthest)
+    spent = max(1e-4 * start, _AIM * np.abs(direction).sum())  # rounding leaves the second
+    # Where no share gives, Newton's step is endless; tolls that large would cost precision.
+    short, long, length = 0.0, np.inf, min(1.0, furthest, 1 / np.abs(direction).max())
     for _ in range(100):
         m.tolls[:] = 0
         for row, k in np.ndindex(limits.rows.shape):
             m.tolls[k] += (tolls[row] + length * direction[row]) * limits.rows[row, k]
         _fill(m, limits)
         left = _excess_along(m, limits, direction)
-        if abs(left) <= 1e-3 * start or (left > 0 and length == furthest):
+        if abs(left) <= spent or (left > 0 and length == furthest):
             for row in range(len(tolls)):
-                spent = direction[row] < 0 and length == -tolls[row] / direction[row]
-                tolls[row] = 0.0 if spent else max(tolls[row] + length * direction[row], 0.0)
+                lifted = direction[row] < 0 and length == -tolls[row] / direction[row]
+                tolls[row] = 0.0 if lifted else max(tolls[row] + length * direction[row], 0.0)
             return True
         short, long = (length, long) if left > 0 else (short, length)
         length = min(4 * length, furthest) if long == np.inf else (short + long) / 2

@@ -21,7 +21,7 @@ def random_limits(rng, n, slack):
     point = rng.dirichlet(np.ones(n))
     low = np.where(rng.random(n) < 0.3, point * rng.choice([0.5, 1], n), 0)
     high = np.where(rng.random(n) < 0.3, np.minimum(point * rng.choice([1, 2], n), 1), 1)
-    rows = rng.choice([0, 0, 1, 1, -1, 0.3], (rng.integers(0, 7), n))
+    rows = rng.choice([0, 0, 1, 1, -1, 0.3, 0.003], (rng.integers(0, 7), n))
     caps = rows @ point + slack * rng.random(len(rows))
     equal = rows[: rng.integers(0, 3)]
     rows, caps = np.vstack([rows, equal, -equal]), np.r_[caps, equal @ point, -equal @ point]
@@ -48,7 +48,7 @@ def highs(gain, limits, lines=()):
     )
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(8))
 def test_highs_finds_no_feasible_direction_that_improves(seed):
     rng = np.random.default_rng(seed)
     for _ in range(100):
