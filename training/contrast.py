@@ -23,7 +23,7 @@ from training.rows import LocalShards, Shard
 
 Z = 1.96
 RIDGE = 0.05  # the curves may have missed each term by about 4.5 of its standard errors
-UNTESTED = 0.05  # of the estimate: allowed for what logs cannot show, a mix that nobody was given
+UNTESTED = 0.04  # of the estimate: allowed for what logs cannot show, a mix that nobody was given
 
 
 class Judge(NamedTuple):
@@ -90,7 +90,8 @@ def contrast(judge: Judge, policy: Floats, baseline: Array) -> Contrast:
     influence = gains - gains.mean() * shard.outcome / mean + fix.influence
     error = np.hypot(_spread_by_user(influence, shard.users), fix.unseen / len(gains))
     lift = gains.mean() / abs(mean)
-    return Contrast(float(lift), float(Z * error / abs(mean) + UNTESTED * abs(lift)))
+    untested = UNTESTED * abs(lift) * (1 + np.log1p(abs(lift)))  # a longer leap is less sure
+    return Contrast(float(lift), float(Z * error / abs(mean) + untested))
 
 
 def _regress(design: Floats, residuals: Floats, ridge: Floats, asked: Floats) -> _Correction:

@@ -11,6 +11,7 @@ from typing import Any, Concatenate
 import numpy as np
 import ray
 from ray.exceptions import RayActorError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from training.cluster.tasks import result_of
 from training.progress import say
@@ -68,5 +69,8 @@ class RayShards:
 
     def _start(self, index: int) -> Any:
         # It reserves no core, so that the nodes that are left can always take a lost one's shards.
-        holder = ray.remote(Holder).options(num_cpus=0, scheduling_strategy="SPREAD")
+        # Ray's own spreading goes by reserved cores, and would then put them all on one node.
+        nodes = sorted(n["NodeID"] for n in ray.nodes() if n["Alive"] and n["Resources"].get("CPU"))
+        place = NodeAffinitySchedulingStrategy(nodes[index % len(nodes)], soft=True)
+        holder = ray.remote(Holder).options(num_cpus=0, scheduling_strategy=place)
         return holder.remote(index, *self._slices[index])
