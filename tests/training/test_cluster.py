@@ -8,6 +8,7 @@ from polars.testing import assert_frame_equal
 
 from model_store.errors import InputError
 from tests.models import two_leaf_model
+from tests.servers import eventually
 from tests.training.logs import fixed_time_log
 from training import files
 from training.data import local_data
@@ -33,7 +34,11 @@ class TwoNodes:
 
     def lose_worker(self):
         if self.worker:
+            from ray import nodes
+
             self.cluster.remove_node(self.worker, allow_graceful=False)
+            # Its actors go on answering until then, and a short job would end without noticing.
+            eventually(lambda: sum(node["Alive"] for node in nodes()) == 1)
         self.worker = None
 
 
