@@ -7,7 +7,7 @@ from model_store.arrays import Floats
 from model_store.errors import InputError
 from model_store.model import Model
 
-USERS = 30_000
+USERS = 50_000
 AIM, TOLERANCE = 2e-4, 2e-3  # the rest of the promised 0.005 is left for sampling error
 
 

@@ -16,6 +16,7 @@ from training.rows import Shard
 
 SERVED_RANK = LANES  # a leaf is then one vector addition
 LEAST_WEIGHT = 1e-3
+COARSE = [*range(0, N_KNOTS, 6), N_KNOTS - 1, N_KNOTS]
 
 
 def merge(
@@ -77,7 +78,8 @@ def _forest(usual: Usual, members: list[Member], turns: list[Floats]) -> Forest:
 
 
 def _thinned(shapes: Shapes, outputs: Singles, limits: Limits, error: float) -> Shapes:
-    """The fewest knots that cost these users no more than noise does. Serving time is knots."""
+    """The fewest knots that cost these users no more than noise does, since serving time is knots.
+    A coarse grid always stays, and beside it the knots that their best shares lie on."""
     response = shapes.response(outputs)
 
     def worth(trial: Shapes) -> float:
@@ -85,11 +87,17 @@ def _thinned(shapes: Shapes, outputs: Singles, limits: Limits, error: float) -> 
         straying = response.weights * (shares - response.centres) ** 2
         return float((response.heights(shares) - straying).sum(1).mean())
 
-    enough = worth(shapes) - 1.5 * error - 1e-4
-    for stride in (6, 4, 3, 2):
-        kept = np.unique(np.r_[0:N_KNOTS:stride, N_KNOTS - 1, N_KNOTS])
-        common, basis = shapes.common.take(kept, 2), shapes.basis.take(kept, 2)
-        trial = shapes._replace(knots=shapes.knots.take(kept, 1), common=common, basis=basis)
+    nearest = np.abs(allocate(response, limits)[..., None] - shapes.knots).argmin(2)
+    uses = np.array([np.bincount(own, minlength=N_KNOTS + 1) for own in nearest.T], float)
+    uses[:, COARSE] = np.inf
+    enough = worth(shapes) - 1.5 * error - 3e-4
+    for extra in (0, 6, 12, 24, 48):
+        kept = np.sort(np.argsort(-uses, kind="stable")[:, : len(COARSE) + extra])
+        trial = shapes._replace(
+            knots=np.take_along_axis(shapes.knots, kept, 1),
+            common=np.take_along_axis(shapes.common, kept[:, None], 2),
+            basis=np.take_along_axis(shapes.basis, kept[:, None], 2),
+        )
         if worth(trial) >= enough:
             return trial
     return shapes
