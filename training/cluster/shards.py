@@ -70,7 +70,8 @@ class RayShards:
     def _start(self, index: int) -> Any:
         # It reserves no core, so that the nodes that are left can always take a lost one's shards.
         # Ray's own spreading goes by reserved cores, and would then put them all on one node.
-        nodes = sorted(n["NodeID"] for n in ray.nodes() if n["Alive"] and n["Resources"].get("CPU"))
+        known = ray.nodes()  # type: ignore[no-untyped-call]
+        nodes = sorted(n["NodeID"] for n in known if n["Alive"] and n["Resources"].get("CPU"))
         place = NodeAffinitySchedulingStrategy(nodes[index % len(nodes)], soft=True)
         holder = ray.remote(Holder).options(num_cpus=0, scheduling_strategy=place)
         return holder.remote(index, *self._slices[index])
