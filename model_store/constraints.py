@@ -59,7 +59,9 @@ class _Rule(NamedTuple):
 
 def read_constraints(path: Path) -> Constraints:
     try:
-        return Constraints.model_validate(tomllib.loads(path.read_text("utf-8-sig")))
+        if not (text := path.read_text("utf-8-sig")).strip():  # a failed export must lift no limit
+            raise InputError(f"{path} is empty; for no constraints, leave out --constraints")
+        return Constraints.model_validate(tomllib.loads(text))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not TOML in UTF-8: {error}") from None
     except ValidationError as error:

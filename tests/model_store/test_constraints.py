@@ -28,6 +28,7 @@ def test_a_file_reads_the_same_with_a_byte_order_mark_and_crlf(tmp_path):
         ("[[linear]]\nweights = { a = 1 }", "give max, min or equals"),
         ("[[linear]]\nweights = { a = nan }\nmax = 1", "finite"),
         ("a = [", "is not TOML"),
+        ("\n", "is empty"),
     ],
 )
 def test_a_bad_file_names_its_fault(tmp_path, text, cause):
