@@ -10,7 +10,7 @@ from typing import Any, Concatenate
 
 import numpy as np
 import ray
-from ray.exceptions import RayActorError
+from ray.exceptions import ActorUnschedulableError, RayActorError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from training.cluster.tasks import result_of
@@ -54,7 +54,7 @@ class RayShards:
             for index in sorted(set(range(len(self))) - results.keys()):
                 try:
                     results[index] = pickle.loads(result_of(answers[index]))
-                except RayActorError:
+                except (RayActorError, ActorUnschedulableError):
                     if not revivals_left:
                         raise
                     say(f"Lost shard {index}; rebuilding it on another worker.")
@@ -72,6 +72,6 @@ class RayShards:
         # Ray's own spreading goes by reserved cores, and would then put them all on one node.
         known = ray.nodes()  # type: ignore[no-untyped-call]
         nodes = sorted(n["NodeID"] for n in known if n["Alive"] and n["Resources"].get("CPU"))
-        place = NodeAffinitySchedulingStrategy(nodes[index % len(nodes)], soft=True)
+        place = NodeAffinitySchedulingStrategy(nodes[index % len(nodes)], soft=False)
         holder = ray.remote(Holder).options(num_cpus=0, scheduling_strategy=place)
         return holder.remote(index, *self._slices[index])
