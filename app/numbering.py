@@ -51,7 +51,7 @@ def look_up(hashes: Bits, slots: Bits, numbers: Ints) -> Ints:
 def _slot_of(hashed: np.uint64, slots: Bits) -> np.uint64:
     """The slot that holds this hash, or else the empty one where it would go."""
     last = np.uint64(len(slots) - 1)
-    slot = (hashed ^ hashed >> np.uint64(32)) & last
+    slot = hashed & last
     while slots[slot] != hashed and slots[slot] != NULL:
         slot = (slot + np.uint64(1)) & last
     return slot

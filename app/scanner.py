@@ -3,23 +3,25 @@
 A Python object for each id or category name would cost more than the rest of the request. The text
 must be valid JSON as orjson or simdjson writes it: no spaces, and one spelling for each string.
 Quotes are not hashed, so 7 and "7" have one hash. Positions are unsigned, which spares numba its
-test for negative indices.
+test for negative indices. Text is searched and hashed a word, of 8 bytes, at a time.
 """
 
 from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from model_store.arrays import Array, Bins, Bits, Ints
-from model_store.jit import kernel, step
+from model_store.jit import kernel, step, word_at
 
 # The kinds of value, as bits. NESTED is a list or an object, at which a scan stops.
 STRING, INTEGER, FLOAT, BOOLEAN, NULL, NESTED = 1, 2, 4, 8, 16, 32
 
 OPEN, CLOSE, COMMA = b"[],"
-_QUOTE, _ESCAPE, _BRACE, _MINUS, _ZERO, _NINE, _T, _F, _N = b'"\\{-09tfn'
-_FNV_BASIS, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
-_ONE = np.uint64(1)
+_QUOTE, _ESCAPE, _BRACE, _ZERO, _T, _F, _N = b'"\\{0tfn'
+_SEED, _MULTIPLIER = 0xCBF29CE484222325, 0x9E3779B97F4A7C15
+_ONE, _WORD = np.uint64(1), np.uint64(8)
+_EACH_BYTE, _TOP_BITS = np.uint64(0x0101010101010101), np.uint64(0x8080808080808080)
 
 
 @kernel
@@ -90,42 +92,85 @@ def gather(text: Bins, starts: Ints, places: Array) -> Bins:
 
 
 @step
-def hash_between(text: Bins, start: int, end: int) -> Any:
-    hashed = _FNV_BASIS
-    for at in range(start, end):
-        hashed = (hashed ^ text[at]) * _FNV_PRIME
-    return hashed
+def hash_between(text: Bins, start: Any, end: Any) -> Any:
+    hashed = np.uint64(_SEED)
+    while start + _WORD <= end:
+        hashed, start = _mixed(hashed, _word_at(text, start)), start + _WORD
+    return _mixed(hashed, _word_at(text, start) & ((_ONE << _WORD * (end - start)) - _ONE))
 
 
-def fnv(text: bytes) -> np.uint64:
-    """The same hash in Python, for constants."""
-    hashed = int(_FNV_BASIS)
-    for byte in text:
-        hashed = (hashed ^ byte) * int(_FNV_PRIME) % 2**64
-    return np.uint64(hashed)
+def short_hash(text: bytes) -> np.uint64:
+    """The same hash in Python, for constants of under 8 bytes."""
+    product = (_SEED ^ int.from_bytes(text, "little")) * _MULTIPLIER % 2**64
+    return np.uint64(product ^ product >> 32)
+
+
+@step
+def _mixed(hashed: Any, word: Any) -> Any:
+    """One to one, so values of under 8 bytes never share a hash."""
+    product = (hashed ^ word) * np.uint64(_MULTIPLIER)
+    return product ^ product >> np.uint64(32)
 
 
 @step
 def _read_value(text: Bins, at: Any) -> tuple[int, Any, Any]:
-    """The kind and FNV-1a hash of the value that starts here in a list, and where it ends."""
-    first, hashed = text[at], _FNV_BASIS
+    """The kind and hash of the value that starts here in a list, and where it ends."""
+    first = text[at]
     if first == _QUOTE:
-        at += _ONE
-        while text[at] != _QUOTE:
-            if text[at] == _ESCAPE:
-                hashed = (hashed ^ text[at]) * _FNV_PRIME
-                at += _ONE
-            hashed = (hashed ^ text[at]) * _FNV_PRIME
-            at += _ONE
-        return STRING, hashed, at + _ONE
+        end = _closing_quote(text, at + _ONE)
+        return STRING, hash_between(text, at + _ONE, end), end + _ONE
     if first in (OPEN, _BRACE):
-        return NESTED, hashed, at
-    while _ZERO <= text[at] <= _NINE or text[at] == _MINUS:
-        hashed = (hashed ^ text[at]) * _FNV_PRIME
-        at += _ONE
-    kind = INTEGER
-    while text[at] != COMMA and text[at] != CLOSE:
-        kind = NULL if first == _N else BOOLEAN if first in (_T, _F) else FLOAT
-        hashed = (hashed ^ text[at]) * _FNV_PRIME
-        at += _ONE
-    return kind, hashed, at
+        return NESTED, np.uint64(0), at
+    if first in (_T, _F, _N):
+        kind, end = NULL if first == _N else BOOLEAN, at + np.uint64(4 + (first == _F))
+    else:
+        kind, end = INTEGER, _after_digits(text, at + _ONE)
+        while text[end] != COMMA and text[end] != CLOSE:
+            kind, end = FLOAT, _after_digits(text, end + _ONE)
+    return kind, hash_between(text, at, end), end
+
+
+@step
+def _closing_quote(text: Bins, at: Any) -> Any:
+    while True:
+        word = _word_at(text, at)
+        found = _first_byte(_equal(word, _QUOTE) | _equal(word, _ESCAPE))
+        at += found
+        if found < _WORD:
+            if text[at] == _QUOTE:
+                return at
+            at += np.uint64(2)
+
+
+@step
+def _after_digits(text: Bins, at: Any) -> Any:
+    found = _WORD
+    while found == _WORD:
+        digits = _word_at(text, at) ^ _EACH_BYTE * np.uint64(_ZERO)  # 0 to 9 for a digit
+        found = _first_byte((digits + _EACH_BYTE * np.uint64(128 - 10)) & _TOP_BITS)
+        at += found
+    return at
+
+
+@step
+def _equal(word: Any, byte: int) -> Any:
+    """Sets the top bit of the word's first such byte, and of none before it."""
+    zeros = word ^ _EACH_BYTE * np.uint64(byte)
+    return (zeros - _EACH_BYTE) & ~zeros & _TOP_BITS
+
+
+@step
+def _first_byte(flags: Any) -> Any:
+    """The place of the first byte that has a bit set, or 8."""
+    return np.uint64(trailing_zeros(flags)) // _WORD
+
+
+@step
+def _word_at(text: Bins, at: Any) -> Any:
+    """The next 8 bytes, the first lowest, with zeros past the end of the text."""
+    if at + _WORD <= np.uint64(len(text)):
+        return word_at(text, at)
+    word = np.uint64(0)
+    for i in range(at, np.uint64(len(text))):
+        word |= np.uint64(text[i]) << _WORD * (i - at)
+    return word

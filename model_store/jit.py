@@ -54,6 +54,20 @@ def lane_adder(lanes: int) -> Callable[[Any, Any, Any, Any], None]:
     return cast(Callable[[Any, Any, Any, Any], None], intrinsic(add))
 
 
+def _word_at(_: Any, text: Any, at: Any) -> Any:
+    """`word_at(text, at)` reads `text[at:at+8]` as one uint64, in one instruction."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, args[0]).data
+        word = builder.bitcast(builder.gep(data, [args[1]]), ir.IntType(64).as_pointer())
+        return builder.load(word, align=1)
+
+    return numba.uint64(text, numba.uint64), emit
+
+
+word_at: Callable[[Any, Any], Any] = intrinsic(_word_at)
+
+
 @functools.cache
 def _say_compiling() -> None:
     logging.getLogger("feedmix").warning("Compiling kernels; later runs start faster.")

@@ -13,12 +13,12 @@ import orjson
 from app import scanner
 from app.bodies import loads
 from app.numbering import NULL
-from app.scanner import fnv, gather, hash_between, scan_values
+from app.scanner import gather, hash_between, scan_values, short_hash
 from model_store.arrays import Array, Bins, Bits, Floats, Ints
 from model_store.errors import InputError
 from model_store.jit import kernel, step
 
-_TRUE, _FALSE, _ONE, _ZERO = map(fnv, (b"true", b"false", b"1", b"0"))
+_TRUE, _FALSE, _ONE, _ZERO = map(short_hash, (b"true", b"false", b"1", b"0"))
 _POINT, _DIGIT_ZERO = b".0"
 
 
@@ -65,7 +65,8 @@ def _scan(text: Bins, count: int) -> tuple[Ints, Bits, bool]:
     starts, hashes, kinds, whole = scan_values(text, count, ~scanner.NESTED)
     for i, kind in enumerate(kinds):
         if kind == scanner.FLOAT:
-            hashes[i] = hash_between(text, starts[i], _end_of_number(text, starts[i + 1] - 1))
+            end = _end_of_number(text, starts[i + 1] - 1)
+            hashes[i] = hash_between(text, np.uint64(starts[i]), np.uint64(end))
         hashed = NULL if kind == scanner.NULL else hashes[i]
         hashes[i] = _ONE if hashed == _TRUE else _ZERO if hashed == _FALSE else hashed
     return starts, hashes, whole and len(hashes) == count

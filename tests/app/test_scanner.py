@@ -62,6 +62,16 @@ def test_values_are_read_up_to_the_first_that_is_not_allowed(value, most, allowe
 
 
 @seeded
+@given(st.text('ab\\"é', max_size=30), st.integers(0, 8))
+def test_a_hash_follows_every_character_and_not_the_place_in_the_text(name, padding):
+    changed = [f"{name[:i]}x{name[i + 1 :]}" for i in range(len(name) + 1)]
+    values = ["p" * padding, name, *changed, name]
+    hashes = scanner.scan_values(as_bytes(orjson.dumps(values)), 99, scanner.STRING)[1]
+    assert hashes[1] == hashes[-1]
+    assert len(set(hashes[1:])) == len(changed) + 1
+
+
+@seeded
 @given(st.lists(NAMES | INTEGERS, max_size=6) | st.lists(ANY, max_size=3), st.randoms())
 def test_ids_are_refused_or_come_back_in_any_order(ids, random):
     fine = all(type(id_) in (str, int) for id_ in ids) and len(set(map(str, ids))) == len(ids)
