@@ -78,6 +78,28 @@ class Claim:
         self._bytes = 0
 
 
+class Turn:
+    """The requests that are answered as they are read, in one turn of the event loop. Each has
+    waited for all before it, so they count as a queue until the turn ends."""
+
+    def __init__(self) -> None:
+        self._bytes = 0
+
+    def admits(self, size: int) -> bool:
+        size = max(size, SMALL.least)
+        if SMALL.used + size > SMALL.limit:
+            return False
+        if not self._bytes:
+            asyncio.get_running_loop().call_soon(self._end)
+        self._bytes += size
+        SMALL.used += size
+        return True
+
+    def _end(self) -> None:
+        SMALL.used -= self._bytes
+        self._bytes = 0
+
+
 class SideThread:
     """Answers large requests one at a time, since each may take 200 MB once it is parsed."""
 

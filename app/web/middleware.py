@@ -17,7 +17,7 @@ from app.costly import TooCostlyError
 from app.logs import log
 from app.metrics import Counter, Histogram
 from app.service import Service
-from app.web.admission import LARGE, SHED, Claim, OverloadedError, SideThread
+from app.web.admission import LARGE, SHED, Claim, OverloadedError, SideThread, Turn
 from app.web.route import Route, problem
 from model_store.errors import InputError
 
@@ -41,6 +41,7 @@ _ADVICE = {
 _dumps = partial(orjson.dumps, option=orjson.OPT_SERIALIZE_NUMPY)
 
 Answer = tuple[int, bytes]  # the status and the body
+Headers = list[tuple[bytes, bytes]]
 
 
 class Front:
@@ -51,7 +52,7 @@ class Front:
         self._service = service
         self._routes = {route.path: route for route in routes}
         self._keys = [_digest(key.encode()) for key in service.settings.api_keys]
-        self._side_thread = SideThread()
+        self._side_thread, self._turn = SideThread(), Turn()
         for path in self._routes:  # a rate cannot see a counter's first step
             for status in ("200", "422", "500", "503"):
                 REQUESTS.add(path, status, by=0)
@@ -66,17 +67,29 @@ class Front:
             return None
         finally:
             claim.release()
-        REQUESTS.add(name, str(status))
-        LATENCY.observe(name, perf_counter() - started)
-        return None
+        return _count(name, status, started)
+
+    def answer_whole(self, path: str, fields: Headers, body: bytes) -> Answer | None:
+        """Answer a POST to a hot route here and now. None leaves it to `__call__`, which refuses
+        a request, or moves it off the event loop."""
+        started, route, headers = perf_counter(), self._routes.get(path), dict(fields)
+        if not route or len(body) > route.small or b"content-encoding" in headers:
+            return None
+        if not self._trusts(headers) or not self._turn.admits(len(body)):
+            return None
+        try:
+            answer = self._answer(route, body, _dumps)
+        except TooCostlyError:
+            return None
+        _count(path, answer[0], started)
+        return answer
 
     async def _respond(
         self, scope: Scope, receive: Receive, send: Send, claim: Claim
     ) -> tuple[str, int]:
         """Returns the route's name and the status."""
         path, headers = scope["path"], dict(scope["headers"])
-        trusted = not self._keys or self._has_key(headers.get(b"authorization", b""))
-        route = self._routes.get(path)
+        route, trusted = self._routes.get(path), self._trusts(headers)
         if not trusted and path not in OPEN and not path.startswith(f"{ASSETS}/"):
             status, body = 401, problem("send a valid key as Authorization: Bearer KEY")
         elif route:
@@ -96,8 +109,10 @@ class Front:
         await _send(send, status, body)
         return path if route else "other", status
 
-    def _has_key(self, authorization: bytes) -> bool:
-        scheme, _, key = authorization.partition(b" ")
+    def _trusts(self, headers: dict[bytes, bytes]) -> bool:
+        if not self._keys:
+            return True
+        scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
         offered = _digest(key.strip())  # so that the time taken hides a key's length too
         matches = sum(hmac.compare_digest(offered, known) for known in self._keys)
         return matches > 0 and scheme.lower() == b"bearer"
@@ -132,6 +147,11 @@ class Front:
         except Exception:  # Starlette has sent its 500
             log.exception("A request failed.")
         return status
+
+
+def _count(route: str, status: int, started: float) -> None:
+    REQUESTS.add(route, str(status))
+    LATENCY.observe(route, perf_counter() - started)
 
 
 def _digest(key: bytes) -> bytes:
@@ -181,9 +201,14 @@ def _failure(route: Route, error: Exception) -> Answer:
     return 500, problem("internal error")
 
 
-async def _send(send: Send, status: int, body: bytes) -> None:
+def headers_of(status: int, body: bytes) -> Headers:
     headers = [_JSON, (b"content-length", b"%d" % len(body))]
     if status in _ADVICE:
         headers.append(_ADVICE[status])
+    return headers
+
+
+async def _send(send: Send, status: int, body: bytes) -> None:
+    headers = headers_of(status, body)
     await send({"type": "http.response.start", "status": status, "headers": headers})
     await send({"type": "http.response.body", "body": body})

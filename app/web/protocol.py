@@ -2,11 +2,16 @@
 
 It declines upgrades without losing the body, limits headers, times out a request that never ends
 or an answer that is never read, and admits a request before its body takes any memory.
+
+A request that arrives whole in one read is first offered to `Front.answer_whole`, which spares it
+a task, the messages of ASGI and a second write. So uvicorn is told of a request only once it has
+been declined there, or the read has ended.
 """
 
 import asyncio
+import time
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import httptools
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -15,6 +20,7 @@ from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 from app.bodies import MAX_BODY
 from app.metrics import Counter
 from app.web.admission import LARGE, Claim, OverloadedError
+from app.web.middleware import Front, headers_of
 from app.web.route import problem
 
 MAX_HEAD = 2**16  # bytes of the request line and the headers
@@ -36,6 +42,8 @@ class Protocol(HttpToolsProtocol):
         self._timeout = request_timeout
         self._whole: object = None  # the scope of the last request that arrived whole
         self._head_bytes = 0  # since the last byte of a body, so trailers count too
+        self._may_hold = False  # once in each read, so that a pipeline takes turns with others
+        self._held: list[bytes] | None = None  # the body of a request that uvicorn has not seen
         self._read_timer: asyncio.TimerHandle | None = None
         self._write_timer: asyncio.TimerHandle | None = None
         self._unread = Claim()
@@ -57,8 +65,10 @@ class Protocol(HttpToolsProtocol):
 
     def data_received(self, data: bytes) -> None:
         self._head_bytes += len(data)
+        self._may_hold = self.cycle is None or self.cycle.response_complete
         try:
             self._feed(data)
+            self._hand_over()
         except httptools.HttpParserError:
             return self._refuse(400, "not a valid HTTP/1.1 request")
         if self.scope is not self._whole:
@@ -84,8 +94,35 @@ class Protocol(HttpToolsProtocol):
                 self.parser.set_dangerous_leniencies(lenient_data_after_close=True)
 
     def on_headers_complete(self) -> None:
-        if not self.parser.should_upgrade():
+        if self.parser.should_upgrade():
+            return
+        if self._may_hold:
+            self._may_hold, self._held = False, []
+        else:
             super().on_headers_complete()
+
+    def _answer_held(self) -> bool:
+        """False, with nothing sent, if the request or the connection needs uvicorn's care."""
+        parser, front = self.parser, cast(Front, self.app)
+        is_plain = parser.get_method() == b"POST" and parser.get_http_version() == "1.1"
+        stays_open = parser.should_keep_alive() and time.monotonic() < self.deadline
+        if self._held is None or self.flow.write_paused or not (is_plain and stays_open):
+            return False
+        answer = front.answer_whole(self.url.decode("latin-1"), self.headers, b"".join(self._held))
+        if answer:
+            self._write(*answer, self.server_state.default_headers)
+            self._held, self._last_answer = None, self.loop.time()
+        return answer is not None
+
+    def _hand_over(self) -> None:
+        held, self._held = self._held, None
+        if held is not None:
+            try:
+                super().on_headers_complete()
+            except ValueError:  # its URL is not ASCII
+                raise httptools.HttpParserError from None
+            for part in held:
+                self._pass_on(part)
 
     def _start_asgi_task(self, cycle: Any, app: Any) -> None:
         """Requests are read many at a time and then answered in turn, so only here is the whole
@@ -104,6 +141,12 @@ class Protocol(HttpToolsProtocol):
 
     def on_body(self, body: bytes) -> None:
         self._head_bytes = 0
+        if self._held is None:
+            self._pass_on(body)
+        else:
+            self._held.append(body)
+
+    def _pass_on(self, body: bytes) -> None:
         if "shed" not in self.scope:
             super().on_body(body)
 
@@ -112,7 +155,9 @@ class Protocol(HttpToolsProtocol):
             self._whole, self._head_bytes = self.scope, 0
             if self._read_timer:
                 self._stop_read_timer()
-            super().on_message_complete()
+            if not self._answer_held():
+                self._hand_over()
+                super().on_message_complete()
 
     def on_response_complete(self) -> None:
         """As uvicorn's, which would also set a new keep-alive timer for every request."""
@@ -145,9 +190,7 @@ class Protocol(HttpToolsProtocol):
     def _refuse(self, status: int, message: str) -> None:
         self._stop_read_timer()
         if not self._is_answered():
-            body = problem(message)
-            head = b"content-type: application/json\r\ncontent-length: %d\r\nconnection: close\r\n"
-            self.transport.write(STATUS_LINE[status] + head % len(body) + b"\r\n" + body)
+            self._write(status, problem(message), [(b"connection", b"close")])
         self.transport.close()
 
     def _stop_read_timer(self) -> None:
@@ -156,6 +199,10 @@ class Protocol(HttpToolsProtocol):
             self._read_timer = None
 
     # Writing
+
+    def _write(self, status: int, body: bytes, headers: list[tuple[bytes, bytes]]) -> None:
+        lines = [b"%b: %b\r\n" % header for header in [*headers, *headers_of(status, body)]]
+        self.transport.write(b"".join([STATUS_LINE[status], *lines, b"\r\n", body]))
 
     def pause_writing(self) -> None:
         super().pause_writing()

@@ -68,6 +68,28 @@ def test_curl_is_answered_when_it_offers_http2(server):
     assert subprocess.check_output(command) == server.post("/policy", NOBODY).content
 
 
+@pytest.mark.parametrize(
+    ("path", "body", "status"),
+    [
+        (b"/policy", NOBODY, 200),
+        (b"/policy?x=1", NOBODY, 200),
+        (b"/policy", b"{nothing}", 422),
+        (b"/nowhere", NOBODY, 404),
+        ("/pölicy".encode(), NOBODY, 400),
+    ],
+)
+def test_a_request_gets_one_answer_whether_it_is_read_whole_or_in_parts(server, path, body, status):
+    request, answers = head(len(body), path=path) + body, set()
+    for cut in (len(request), len(request) - 1, 10):
+        with sent(server, request[:cut]) as connection:
+            server.get("/healthz")  # so that the first part is read alone
+            connection.sendall(request[cut:])
+            answer = http.client.HTTPResponse(connection)
+            answer.begin()
+            answers.add((answer.status, *sorted(answer.headers.keys()), answer.read()))
+    assert [answer[0] for answer in answers] == [status]
+
+
 def test_an_offer_to_upgrade_is_ignored_wherever_the_packets_end(server):
     request = head(len(NOBODY), UPGRADE) + NOBODY
     with sent(server, b"") as connection:
