@@ -1,16 +1,20 @@
-"""Keeping a small request that proves costly off the event loop, where others wait behind it."""
+"""Keeping costly work out of the way of the small requests on the event loop."""
 
 import threading
+import time
+from collections.abc import Callable
 
-_thread = threading.local()
+_PAUSE = 0.001  # seconds
+
+_loops: dict[int, Callable[[], bool]] = {}  # by thread: whether it has requests in hand
 
 
 class TooCostlyError(Exception):
     """The request is to be answered again, on the thread for large ones."""
 
 
-def guard_this_thread() -> None:
-    _thread.is_guarded = True
+def guard_this_thread(is_busy: Callable[[], bool]) -> None:
+    _loops[threading.get_ident()] = is_busy
 
 
 def leave_the_loop() -> None:
@@ -18,5 +22,15 @@ def leave_the_loop() -> None:
 
     It does nothing on the thread for large requests, or in a program that ranks in its own process.
     """
-    if getattr(_thread, "is_guarded", False):
+    if threading.get_ident() in _loops:
         raise TooCostlyError
+
+
+def give_way() -> None:
+    """Call it between short pieces of costly work that holds the GIL.
+
+    A small request hands over the GIL at each kernel and system call, and then waits to get it
+    back. So the thread for large ones pauses if the loop has any in hand.
+    """
+    if threading.get_ident() not in _loops and any(is_busy() for is_busy in _loops.values()):
+        time.sleep(_PAUSE)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import orjson
 
+from app.costly import give_way
 from model_store.arrays import Bins, Ints
 from model_store.jit import kernel, step
 
@@ -65,8 +66,9 @@ def _value(text: Bins, depth: int) -> Any:
         raise TooLargeError(f"a part of over {PIECE:,} bytes is nested over {depth} levels deep")
     is_list, inside = text[0] == _LIST, text[1:-1]
     whole: Any = [] if is_list else {}
-    cuts = _cuts(inside, PIECE)
+    cuts = _cuts(inside, (PIECE + 3) // 4)  # each holds the GIL for a third of a millisecond
     for start, end in zip(cuts[:-1] + 1, cuts[1:], strict=True):
+        give_way()
         members = _members(inside[start:end], is_list, depth)
         if not members and len(cuts) > 2:
             raise ValueError("a comma has no value beside it")

@@ -33,7 +33,7 @@ def create_app(settings: Settings) -> ASGIApp:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Service]]:
         admission.watch()
-        costly.guard_this_thread()
+        costly.guard_this_thread(lambda: admission.SMALL.used > 0)
         large_json.load_kernels()
         async with service.running(), watchdog():
             yield {"service": service}

@@ -6,6 +6,7 @@ import orjson
 from pydantic import BaseModel, Field, SkipValidation
 
 from app.bodies import Body, Time, loads, validated
+from app.costly import give_way
 from app.policy.arms import Lineup
 from app.policy.case import Case, PolicyRequest, policy_case
 from app.policy.decision import Decided
@@ -16,7 +17,7 @@ from model_store.errors import InputError
 from model_store.model.model import Model
 
 MAX_USERS = 10_000
-_TURN = 256  # users whose answers are written in one call, which holds the GIL
+_TURN = 32  # users who are read, or answered, between two pauses for smaller requests
 
 
 class Batch(Body):
@@ -45,6 +46,7 @@ def batch(service: Service, body: bytes) -> object:
     cases = [_case_of(n, users.pop(), request.time, lineup, known) for n in range(len(users))]
     parts = []
     while turn := cases[:_TURN]:
+        give_way()
         del cases[:_TURN]
         decisions = service.policy.decide_all(turn)
         parts.append(orjson.dumps(list(map(service.policy.record, decisions)))[1:-1])
@@ -54,6 +56,8 @@ def batch(service: Service, body: bytes) -> object:
 def _case_of(
     place: int, fields: object, time: float | None, lineup: Lineup, known: KnownUsers | None
 ) -> Case:
+    if place % _TURN == 0:
+        give_way()
     try:
         user = validated(PolicyRequest, fields)
         if user.time is None:
