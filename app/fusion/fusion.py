@@ -2,14 +2,16 @@
 
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
-from functools import partial
-from typing import NamedTuple, get_args
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import get_args
 
 import numpy as np
 import orjson
 
 from app.background import every
 from app.fusion.ids import Ids
+from app.fusion.order import order_of
 from app.fusion.recipe_file import RecipeFile
 from app.fusion.request import Candidates, FuseRequest, parse
 from app.histograms.backend import ENOUGH_REQUESTS, Name
@@ -44,16 +46,18 @@ PERCENTILE_SUM = Counter(
 )
 
 
-class Reading(NamedTuple):
+@dataclass(slots=True)
+class Reading:
     """What became of one `percentile` objective."""
 
-    names: list[Name]  # the segment's histogram, if there is a segment, then the overall one
+    names: Sequence[Name]  # the segment's histogram, if there is a segment, then the overall one
     scores: Floats  # without the nulls
-    served: Floats | None  # their percentiles; None if ranks stood in
+    total: float | None  # of their percentiles; None if ranks stood in
     reason: str | None  # why the answer is degraded
 
 
-class Fused(NamedTuple):
+@dataclass(slots=True)
+class Fused:
     ids: Ids
     order: Array  # places in `ids`, best first, cut to `top_k`
     recipe: Recipe
@@ -83,15 +87,15 @@ class Fusion:
 
     def _load_kernels(self) -> None:
         objectives: dict[str, dict[str, object]] = {
-            name: {"transform": name, "bias": 2} for name in get_args(Transform)
+            name: {"transform": name, "bias": 2, "missing": 0} for name in get_args(Transform)
         }
         objectives["isotonic"] |= {"x": [0, 1], "y": [0, 1]}
         for combine in ("sum", "product"):
             recipe = {"combine": combine, "objectives": objectives}
-            body = {"ids": [1, 2], "scores": dict.fromkeys(objectives, (0, 1)), "recipe": recipe}
+            scores = dict.fromkeys(objectives, (0, 1, 1, None))
+            body = {"ids": [1, 2, 3, 4], "scores": scores, "recipe": recipe}
             request, candidates = parse(FuseRequest, orjson.dumps(body))
             candidates.ids.json(self.fuse(request, candidates).order)
-        _total(np.zeros(1))
 
     def fuse(
         self, request: FuseRequest, candidates: Candidates, instead: Mapping[str, str] | None = None
@@ -110,7 +114,6 @@ class Fusion:
                 return fused
         return self._fuse(request, candidates, request.recipe)
 
-    @np.errstate(all="ignore")  # a fault shows as NaN or infinity, and is named once combined
     def _fuse(self, request: FuseRequest, candidates: Candidates, named: str | Recipe) -> Fused:
         recipe = self.recipes.get(named) if isinstance(named, str) else named
         label = named if isinstance(named, str) else None
@@ -122,25 +125,26 @@ class Fusion:
         for row, (name, objective) in enumerate(recipe.objectives.items()):
             scores, present = _scores_for(name, objective, candidates)
             if objective.transform == "percentile":
-                values[row], readings[name] = self._look_up(name, request, scores, present)
+                names = _names(name, request.score_version, request.segment)
+                readings[name] = self._look_up(names, scores, present, values[row])
             else:
                 values[row] = TRANSFORMS[objective.transform](scores, objective)
         combined = _combine(recipe, values, weights, candidates)
-        order = _order(combined.keys, ids)[: request.top_k]
+        order = order_of(combined.keys, ids)[: request.top_k]
         absent = [name for name in recipe.objectives if name not in candidates.scores]
         return Fused(ids, order, recipe, values, combined, readings, label, absent)
 
     def _look_up(
-        self, objective: str, request: FuseRequest, scores: Floats, present: Array | slice
-    ) -> tuple[Floats, Reading]:
-        names = [Name(objective, request.score_version)]
-        if request.segment:
-            names.insert(0, Name(objective, request.score_version, request.segment))
-        reason = None if all(map(self.histograms.has_room, names)) else "cap"
+        self, names: Sequence[Name], scores: Floats, present: Flags | None, out: Floats
+    ) -> Reading:
+        reason, total = None if self.histograms.has_room(names) else "cap", None
         if percentiles := self.histograms.best(names):
-            values = percentiles.of(scores)
-            return values, Reading(names, scores[present], values[present], reason)
-        return rank(scores), Reading(names, scores[present], None, reason or "thin")
+            total = percentiles.write(scores, out)
+        else:
+            out[:], reason = rank(scores), reason or "thin"
+        if present is not None:
+            scores, total = scores[present], total and float(out @ present)
+        return Reading(names, scores, total, reason)
 
     def answer(self, request: FuseRequest, fused: Fused, picks: Array) -> dict[str, object]:
         """Record the scores, and describe the candidates at `picks`."""
@@ -149,9 +153,9 @@ class Fusion:
             label = self.histograms.label(name)
             if request.record:
                 self.histograms.record(reading.names, reading.scores)
-            if reading.served is not None:
-                PERCENTILES.add(label, by=len(reading.served))
-                PERCENTILE_SUM.add(label, by=_total(reading.served))
+            if reading.total is not None:
+                PERCENTILES.add(label, by=len(reading.scores))
+                PERCENTILE_SUM.add(label, by=reading.total)
             if reading.reason:
                 DEGRADED.add(label, reading.reason)
                 degraded[name] = self._why(reading)
@@ -175,7 +179,7 @@ class Fusion:
         cause = f"fewer than {ENOUGH} scores are logged, or fewer than {ENOUGH_REQUESTS} requests"
         if reading.reason == "cap":
             cause = f"the cap of {self.histograms.cap} histograms (--max-histograms) is reached"
-        used = "rank within the request" if reading.served is None else "overall histogram"
+        used = "rank within the request" if reading.total is None else "overall histogram"
         return f"{cause}; used the {used}"
 
 
@@ -194,23 +198,43 @@ def _weights(recipe: Recipe, request: FuseRequest) -> Floats:
     return weights
 
 
+@lru_cache(maxsize=4096)
+def _names(objective: str, score_version: str, segment: str) -> tuple[Name, ...]:
+    overall = Name(objective, score_version)
+    return (Name(objective, score_version, segment), overall) if segment else (overall,)
+
+
 def _scores_for(
     name: str, objective: Objective, candidates: Candidates
-) -> tuple[Floats, Array | slice]:
-    """The scores with nulls filled in, and an index of those that were not null."""
-    scores, field = candidates.scores.get(name), f"scores.{name}"
+) -> tuple[Floats, Flags | None]:
+    """The scores with nulls filled in and, if there were any, which scores were not null."""
+    scores = candidates.scores.get(name)
     if scores is None:
         if objective.missing is None:
             cause = "the recipe needs it and gives no `missing` score, and the request lacks it"
-            raise InputError(f"{field}: {cause}", field)
-        return np.full(len(candidates.ids), objective.missing), slice(0)
-    if not (candidates.has_nulls and (nulls := np.isnan(scores)).any()):
-        return scores, slice(None)
+            raise InputError(f"scores.{name}: {cause}", f"scores.{name}")
+        count = len(candidates.ids)
+        return np.full(count, objective.missing), np.zeros(count, bool)
+    if not candidates.has_nulls:
+        return scores, None
+    filled, present = np.empty_like(scores), np.empty(len(scores), bool)
+    if not _fill_nulls(scores, objective.missing or 0.0, filled, present):
+        return scores, None
     if objective.missing is None:
-        id_ = candidates.ids[int(nulls.argmax())]
-        message = f"{field}: candidate {id_!r} is null, and the recipe gives no `missing` score"
-        raise InputError(message, field)
-    return np.where(nulls, objective.missing, scores), ~nulls
+        id_ = candidates.ids[int(present.argmin())]
+        cause = f"candidate {id_!r} is null, and the recipe gives no `missing` score"
+        raise InputError(f"scores.{name}: {cause}", f"scores.{name}")
+    return filled, present
+
+
+@kernel
+def _fill_nulls(scores: Floats, missing: float, filled: Floats, present: Flags) -> int:
+    """Returns how many there were."""
+    nulls = 0
+    for i, score in enumerate(scores):
+        present[i], filled[i] = (False, missing) if np.isnan(score) else (True, score)
+        nulls += not present[i]
+    return nulls
 
 
 def _combine(recipe: Recipe, values: Floats, weights: Floats, candidates: Candidates) -> Combined:
@@ -224,34 +248,3 @@ def _combine(recipe: Recipe, values: Floats, weights: Floats, candidates: Candid
         score = objective.missing if scores is None else scores[error.candidate]
         subject = f"scores.{name}: candidate {id_!r} ({objective.transform} of {score:g})"
         raise InputError(f"{subject} {error}", f"scores.{name}") from None
-
-
-def _order(keys: Floats, ids: Ids) -> Array:
-    """Highest first, and ties by id: integers, then strings. Only tied ids are ever compared."""
-    order = (-keys).argsort()
-    tied, has_ties = _ties(keys, order)
-    if has_ties:
-        names = ids.values(order[tied])
-        try:
-            rising = sorted(range(len(names)), key=names.__getitem__)
-        except TypeError:
-            rising = sorted(range(len(names)), key=lambda n: (isinstance(names[n], str), names[n]))
-        by_id = order[tied][rising]
-        order[tied] = by_id[(-keys[by_id]).argsort(kind="stable")]
-    return order
-
-
-@kernel
-def _ties(keys: Floats, order: Array) -> tuple[Flags, bool]:
-    """Which places in `order` have the key of a neighbour, and whether any has."""
-    tied, has_ties = np.zeros(len(order), np.bool_), False
-    for i in range(1, len(order)):
-        if keys[order[i]] == keys[order[i - 1]]:
-            tied[i - 1] = tied[i] = has_ties = True
-    return tied, has_ties
-
-
-@partial(kernel, fastmath=True)
-def _total(values: Floats) -> float:
-    """A call to NumPy's sum costs more than adding 500 numbers does."""
-    return float(values.sum())

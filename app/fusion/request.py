@@ -104,10 +104,11 @@ def parse(model: type[Request], body: bytes) -> tuple[Request, Candidates]:
         request, candidates = _parse_with_care(model, body)
     else:
         request = validated(model, fields)
+    count = len(candidates.ids)
     for name, scores in candidates.scores.items():
-        if len(scores) != len(candidates.ids):
-            counts = f"{len(scores)} scores for {len(candidates.ids)} ids"
-            raise InputError(f"scores.{name}: {counts}", f"scores.{name}")
+        if len(scores) != count:
+            field = f"scores.{name}"
+            raise InputError(f"{field}: {len(scores)} scores for {count} ids", field)
     return request, candidates
 
 

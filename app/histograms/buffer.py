@@ -2,13 +2,14 @@
 
 import random
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 
-from app.histograms.backend import Name, Sample
+from app.histograms.backend import Name, Sample, pooled
 from model_store.arrays import Floats
-from model_store.recipe.tally import merged, tally_of
+from model_store.recipe.tally import tally_of
 
 RATE = 1_050_000  # scores a second that are kept without sampling
 BURST = 2 * RATE  # the most that are kept at once, after a quieter time
@@ -20,8 +21,7 @@ class Buffer:
     score of a request has the same chance, so the counts stay unbiased."""
 
     def __init__(self, room: int = BURST) -> None:
-        self._scores: dict[tuple[Name, int], bytearray] = defaultdict(bytearray)
-        self._requests = Counter[Name]()
+        self._scores: dict[tuple[Name, int], list[bytes]] = defaultdict(list)  # each a request's
         self._room, self._opened = room, time.monotonic()
 
     def successor(self) -> "Buffer":
@@ -29,24 +29,22 @@ class Buffer:
         earned = int(RATE * (time.monotonic() - self._opened))
         return Buffer(min(max(self._room, 0) + earned, BURST))
 
-    def add(self, names: list[Name], scores: Floats) -> int:
+    def add(self, names: Sequence[Name], scores: Floats) -> int:
         """Returns how many of the scores the sampling left out."""
         stride, kept = 1, scores
         if self._room <= 0:
             stride = 8 << 3 * (-self._room // _TIER)
-            kept = scores[random.randrange(stride) :: stride].copy()
+            kept = scores[int(random.random() * stride) :: stride]
         if len(kept):
             self._room -= len(kept)
+            copy = kept.tobytes()
             for name in names:
-                self._scores[name, stride] += kept.data
-                self._requests[name] += 1
+                self._scores[name, stride].append(copy)
         return len(scores) - len(kept)
 
     def samples(self) -> dict[Name, Sample]:
         samples: dict[Name, Sample] = {}
-        for (name, stride), scores in self._scores.items():
-            tally = tally_of(np.frombuffer(scores), stride)
-            if name in samples:
-                tally = merged([samples[name].tally, tally])
-            samples[name] = Sample(tally, self._requests[name])
+        for (name, stride), requests in self._scores.items():
+            sample = Sample(tally_of(np.frombuffer(b"".join(requests)), stride), len(requests))
+            samples[name] = pooled([samples[name], sample]) if name in samples else sample
         return samples

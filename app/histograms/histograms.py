@@ -4,7 +4,7 @@ import asyncio
 import collections
 import threading
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 
 import numpy as np
@@ -23,6 +23,7 @@ from model_store.arrays import Floats
 from model_store.recipe.percentiles import Percentiles, percentiles_of
 from model_store.recipe.tally import merged, tally_of
 
+_KINDS = ("overall", "segment")
 _INTERVAL = 1.0  # seconds between flushes
 _MOST_RIVALS = 512  # names past the cap whose scores are held, between two flushes
 _FIRST_READ = 1.0  # seconds that a starting worker waits for what the backend already holds
@@ -50,7 +51,8 @@ class Histograms:
         self._redis = RedisBackend(redis_url, window, cap, namespace) if redis_url else None
         self._mirror = Mirror(self._redis or MemoryBackend(window, cap))
         self._buffer = Buffer()
-        self._names: dict[str, set[Name]] = {"overall": set(), "segment": set()}
+        self._names: set[Name] = set()
+        self._counts = dict.fromkeys(_KINDS, 0)  # of those names
         self._rivals: set[Name] = set()  # past the cap; one may yet replace a thinner histogram
         self._lock = threading.Lock()  # for the buffer and the names
         self._failure: str | None = None
@@ -59,20 +61,22 @@ class Histograms:
     def get(self, name: Name) -> View | None:
         return self._mirror.views.get(name)
 
-    def best(self, names: list[Name]) -> Percentiles | None:
+    def best(self, names: Sequence[Name]) -> Percentiles | None:
         """The first of these histograms that is trusted."""
         for name in names:
             if (view := self._mirror.views.get(name)) and view.trusted:
                 return view.percentiles
         return None
 
-    def has_room(self, name: Name) -> bool:
-        names = self._names[name.kind]
-        return name in names or len(names) < self.cap
+    def has_room(self, names: Sequence[Name]) -> bool:
+        """Whether each is in use, or of a kind that is under the cap."""
+        return self._names.issuperset(names) or all(
+            name in self._names or self._counts[name.kind] < self.cap for name in names
+        )
 
-    def record(self, names: list[Name], scores: Floats) -> None:
+    def record(self, names: Sequence[Name], scores: Floats) -> None:
         with self._lock:
-            admitted = [name for name in names if self._admit(name)]
+            admitted = names if self._names.issuperset(names) else [*filter(self._admit, names)]
             passed_over = self._buffer.add(admitted, scores) if admitted else 0
         if len(admitted) < len(names):
             UNRECORDED.add("cap", by=len(scores) * (len(names) - len(admitted)))
@@ -80,12 +84,13 @@ class Histograms:
             UNRECORDED.add("sampled", by=passed_over)
 
     def _admit(self, name: Name) -> bool:
-        names = self._names[name.kind]
-        if self.has_room(name):
-            names.add(name)
-        elif len(names) + len(self._rivals) < self.cap + _MOST_RIVALS:
-            self._rivals.add(name)
-        return name in names or name in self._rivals
+        if name not in self._names:
+            if self._counts[name.kind] < self.cap:
+                self._names.add(name)
+                self._counts[name.kind] += 1
+            elif self._counts[name.kind] + len(self._rivals) < self.cap + _MOST_RIVALS:
+                self._rivals.add(name)
+        return name in self._names or name in self._rivals
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -115,12 +120,13 @@ class Histograms:
             if self._failure:
                 log.info("Redis is back.")
             self._failure, self._read_at = None, time.monotonic()
-        names = self._mirror.names
-        self._names = {kind: {name for name in names if name.kind == kind} for kind in self._names}
+        with self._lock:
+            self._names = set(self._mirror.names)
+            self._counts = {kind: sum(n.kind == kind for n in self._names) for kind in _KINDS}
 
     def _watch(self) -> None:
         STALENESS.watch(lambda: {(): time.monotonic() - self._read_at})
-        HISTOGRAMS.watch(lambda: {(kind,): len(names) for kind, names in self._names.items()})
+        HISTOGRAMS.watch(lambda: {(kind,): count for kind, count in self._counts.items()})
         CAP.watch(lambda: {(): self.cap})
         VALUES.watch(self._values)
         UNSENT.watch(lambda: {(): self._mirror.unsent})

@@ -15,13 +15,13 @@ from typing import NamedTuple
 import numpy as np
 
 from app.numbering import NONE
-from app.pages.choice import WORST_OVERFLOW, choose, scan_of, turn_at
+from app.pages.choice import WORST_OVERFLOW, Turn, choose, scan_of, update
 from app.pages.compiling import part
 from app.pages.layout import PLAIN, Layout, Supply, supply_of
 from app.pages.limits import excess_of, exchange, page_budgets
 from app.pages.membership import Membership
 from app.pages.progress import Progress, Task, begin, length_of, most_debt, take
-from app.pages.quotas import ROUNDING, capped
+from app.pages.quotas import ROUNDING, capped, needs_of
 from app.pages.quotas import Quota as Quota
 from app.pages.search import Plan, admit, keep_rules, limited_to, pass_over, plan_of
 from app.pages.trading import trade_up
@@ -127,7 +127,7 @@ def _build(
         progress.picks,
         progress.shown,
         capped(progress.seen, quota.shares, most_debt(task)),
-        _shortfall(quota.shares, progress, exposure),
+        _shortfall(quota.shares, progress.seen, progress.shown, progress.supply, exposure),
         exposure,
         uncategorised,
         broken_rules(progress.windows, layout.marks),
@@ -163,15 +163,16 @@ def _arrange(task: Task) -> Progress:
 @part
 def _fill(task: Task, progress: Progress, plan: Plan) -> None:
     """With an empty plan, each position simply takes its best candidate."""
-    scan, prices = scan_of(task), np.empty(len(plan.kept))
+    scan, n = scan_of(task.membership, task.supply, task.layout.marks), len(progress.seen)
+    turn = Turn(needs_of(n, task.quota.tolerance), np.empty(n + 1), np.empty(len(plan.kept)))
     for r, kept in enumerate(plan.kept):
-        prices[r] = (WORST_OVERFLOW + 1.0) ** (1 if kept else -r)
+        turn.prices[r] = (WORST_OVERFLOW + 1.0) ** (1 if kept else -r)
     for position in range(len(progress.picks)):
         pick = progress.picks[position]
         if pick == NONE:
-            turn = turn_at(task, progress, position, prices)
+            update(turn, task, progress)
             for _ in range(_TRIES if plan.budget[0] > 0 else 0):
-                pick, work = choose(task, progress, turn, scan)
+                pick, work = choose(task, progress, turn, scan, position)
                 if not len(plan.picks) or admit(plan, pick, position):
                     break
                 plan.budget[0] -= 4 * work
@@ -182,12 +183,14 @@ def _fill(task: Task, progress: Progress, plan: Plan) -> None:
 
 
 @part
-def _shortfall(shares: Floats, progress: Progress, exposure: float) -> Floats:
+def _shortfall(
+    shares: Floats, seen: Floats, shown: Floats, supply: Array, exposure: float
+) -> Floats:
     """A surplus from earlier pages counts toward this page's quota. A debt does not add to it."""
-    shortfall, earlier = np.zeros(len(shares)), progress.seen.sum() - progress.shown.sum()
-    for k, shown in enumerate(progress.shown):
-        debt = shares[k] * earlier - (progress.seen[k] - shown)
-        missed = shares[k] * exposure - shown + min(debt, 0.0)
-        if progress.supply[k] == 0 and missed > ROUNDING:
+    shortfall, earlier = np.zeros(len(shares)), seen.sum() - shown.sum()
+    for k, share in enumerate(shares):
+        debt = share * earlier - (seen[k] - shown[k])
+        missed = share * exposure - shown[k] + min(debt, 0.0)
+        if supply[k] == 0 and missed > ROUNDING:
             shortfall[k] = missed
     return shortfall

@@ -7,9 +7,11 @@ import numpy as np
 
 from app.numbering import NONE
 from app.pages.compiling import bare_part, inline_part, part
-from app.pages.marks import KIND, NEVER, PENALTY
+from app.pages.layout import Supply
+from app.pages.marks import KIND, NEVER, PENALTY, Marks
+from app.pages.membership import Membership
 from app.pages.progress import Progress, Task
-from app.pages.quotas import FITS, Needs, needs_of, suits
+from app.pages.quotas import FITS, Needs, assess, suits
 from app.pages.windows import overflow
 from app.pages.worth import averaged
 from model_store.arrays import Array, Floats
@@ -34,20 +36,21 @@ class Scan(NamedTuple):
 
 
 class Turn(NamedTuple):
-    position: int
+    """What the next position asks of a candidate. `update` rewrites its arrays in place."""
+
     needs: Needs
     pull: Floats  # (n_categories + 1,) each category's boost, less its penalty
     prices: Floats  # (n_rules,) of each item by which a window overflows
 
 
 @part
-def scan_of(task: Task) -> Scan:
-    (starts, codes, _), pool, marks = task.membership, task.supply.pool, task.layout.marks
-    cost = 1 + task.supply.counts.sum() // max(len(pool), 1) + len(marks.rule_of)
-    reach = max(_BUDGET // (cost * max(len(task.supply.pins), 1)), 1)
-    ends = np.zeros(len(task.supply.counts) if reach < len(pool) else 0, np.int64)
+def scan_of(membership: Membership, supply: Supply, marks: Marks) -> Scan:
+    (starts, codes, _), (pool, pins, counts, _) = membership, supply
+    cost = 1 + counts.sum() // max(len(pool), 1) + len(marks.rule_of)
+    reach = max(_BUDGET // (cost * max(len(pins), 1)), 1)
+    ends = np.zeros(len(counts) if reach < len(pool) else 0, np.int64)
     for k in range(len(ends)):
-        ends[k] = task.supply.counts[k] + (ends[k - 1] if k else 0)
+        ends[k] = counts[k] + (ends[k - 1] if k else 0)
     queues, fronts = np.empty(ends[-1] if len(ends) else 0, np.int64), ends.copy()
     for item in pool[::-1][: len(pool) * (len(ends) > 0)]:
         for i in range(starts[item], starts[item + 1]):
@@ -61,23 +64,24 @@ def scan_of(task: Task) -> Scan:
     return Scan(cost, reach, np.full(1, _BUDGET // cost), queues, ends, fronts, most_boost)
 
 
-@part
-def turn_at(task: Task, progress: Progress, position: int, prices: Floats) -> Turn:
-    pull = task.steering.boosts.copy()
-    for k in range(len(pull)):
-        pull[k] -= task.steering.penalty * progress.recency[k]
-    return Turn(position, needs_of(task.quota, progress.seen, progress.supply), pull, prices)
+@bare_part
+def update(turn: Turn, task: Task, progress: Progress) -> None:
+    for k, boost in enumerate(task.steering.boosts):
+        turn.pull[k] = boost - task.steering.penalty * progress.recency[k]
+    assess(turn.needs, task.quota.shares, progress.seen, progress.supply)
 
 
 @bare_part
-def choose(task: Task, progress: Progress, turn: Turn, scan: Scan) -> tuple[int, int]:
+def choose(
+    task: Task, progress: Progress, turn: Turn, scan: Scan, position: int
+) -> tuple[int, int]:
     """The candidate with the best claim, or NONE; and the work that it took to find it."""
     pool, opens, headroom = task.supply.pool, progress.opens, -math.inf
     for amount in turn.pull:
         headroom = max(headroom, amount + scan.most_boost)
     best, best_claim, looked = NONE, (-math.inf, 0, 0.0, 0.0), 0
     for item in pool:
-        if opens[item] > turn.position:
+        if opens[item] > position:
             continue
         keeps_rules = best_claim[0] == 0
         if keeps_rules and best_claim[1] == FITS and task.worth[item] + headroom <= best_claim[3]:
@@ -87,15 +91,15 @@ def choose(task: Task, progress: Progress, turn: Turn, scan: Scan) -> tuple[int,
                 break
             scan.credit[0] -= 1
         looked += 1
-        claim = _claim(task, progress, turn, item)
+        claim = _claim(task, progress, turn, item, position)
         if claim > best_claim:
             best, best_claim = item, claim
     for k, end in enumerate(scan.ends):
         while scan.fronts[k] < end and opens[scan.queues[scan.fronts[k]]] == NEVER:
             scan.fronts[k] += 1
-        if scan.fronts[k] < end and opens[scan.queues[scan.fronts[k]]] <= turn.position:
+        if scan.fronts[k] < end and opens[scan.queues[scan.fronts[k]]] <= position:
             item, looked = scan.queues[scan.fronts[k]], looked + 1
-            claim = _claim(task, progress, turn, item)
+            claim = _claim(task, progress, turn, item, position)
             if claim > best_claim:
                 best, best_claim = item, claim
     return best, looked * scan.cost
@@ -103,7 +107,7 @@ def choose(task: Task, progress: Progress, turn: Turn, scan: Scan) -> tuple[int,
 
 @inline_part
 def _claim(
-    task: Task, progress: Progress, turn: Turn, item: int
+    task: Task, progress: Progress, turn: Turn, item: int, position: int
 ) -> tuple[float, int, float, float]:
     starts, codes, parts = task.membership
     marks, fault = task.layout.marks, 0.0
@@ -111,7 +115,7 @@ def _claim(
     if len(marks.table):
         worth += marks.boosts[item] - penalty_of(task, progress, item)
         for slot, r in enumerate(marks.rule_of):
-            passed = overflow(progress.windows, slot, item, turn.position)
+            passed = overflow(progress.windows, slot, item, position)
             fault += turn.prices[r] * min(passed, WORST_OVERFLOW)
     tier, gain = suits(turn.needs, task.membership, item)
     return -fault, tier, gain, worth

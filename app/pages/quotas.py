@@ -35,18 +35,23 @@ class Needs(NamedTuple):
     deficits: Floats  # if the next position goes to another category
     pressing: Floats  # how far past the bound each deficit would be at the first full horizon
     bound: float  # infinity if there are no quotas
+    due: Array  # (_HORIZON + 2,) room to count the items that fall due at each later position
 
 
 @part
-def needs_of(quota: Quota, seen: Floats, supply: Array) -> Needs:
-    bound = quota.tolerance - ROUNDING
-    if not math.isfinite(bound):
-        return Needs(seen, seen, seen, bound)
-    rates, deficits = _deficits(seen, quota.shares, supply, bound)
-    horizon, pressing = _first_full_horizon(rates, deficits, bound), np.empty(len(rates))
-    for k in range(len(rates)):
-        pressing[k] = deficits[k] + horizon * rates[k] - bound
-    return Needs(rates, deficits, pressing, bound)
+def needs_of(n_categories: int, tolerance: float) -> Needs:
+    """For `assess` to fill in at each position."""
+    n, due = n_categories, np.empty(_HORIZON + 2, np.int64)
+    return Needs(np.empty(n), np.empty(n), np.empty(n), tolerance - ROUNDING, due)
+
+
+@inline_part
+def assess(needs: Needs, shares: Floats, seen: Floats, supply: Array) -> None:
+    if math.isfinite(needs.bound):
+        _set_deficits(needs, shares, seen, supply)
+        horizon = _first_full_horizon(needs)
+        for k, rate in enumerate(needs.rates):
+            needs.pressing[k] = needs.deficits[k] + horizon * rate - needs.bound
 
 
 @inline_part
@@ -92,39 +97,41 @@ def capped(seen: Floats, shares: Floats, most: float) -> Floats:
     return ledger
 
 
-@part
-def _deficits(seen: Floats, shares: Floats, supply: Array, bound: float) -> tuple[Floats, Floats]:
-    """Each category's share, and its deficit if the next position goes to another. One that is due
-    but has no supply drops out, and the rest divide its share in proportion to their own."""
-    rates, total = shares.copy(), seen.sum()
-    counted = 1.0
-    for k in range(len(rates)):
-        if supply[k] == 0 and shares[k] * (total + 1) - seen[k] >= bound:
-            rates[k] = 0
+@inline_part
+def _set_deficits(needs: Needs, shares: Floats, seen: Floats, supply: Array) -> None:
+    """A category that is due but has no supply drops out, and the rest divide its share in
+    proportion to their own."""
+    rates, total, counted, scale = needs.rates, 0.0, 1.0, 0.0
+    for amount in seen:
+        total += amount
+    for k, share in enumerate(shares):
+        rates[k] = 0 if supply[k] == 0 and share * (total + 1) - seen[k] >= needs.bound else share
+        scale += rates[k]
         if rates[k] > 0:
             counted += seen[k]
-    scale, deficits = rates.sum() or 1.0, np.empty(len(rates))
     for k in range(len(rates)):
-        rates[k] /= scale
-        deficits[k] = rates[k] * counted - seen[k]
-    return rates, deficits
+        rates[k] /= scale or 1.0
+        needs.deficits[k] = rates[k] * counted - seen[k]
 
 
-@part
-def _first_full_horizon(rates: Floats, deficits: Floats, bound: float) -> float:
+@inline_part
+def _first_full_horizon(needs: Needs) -> float:
     """The least h at which the items due by h positions after the next leave no room, else NaN."""
+    rates, deficits, _, bound, due = needs
     reach = 0.0  # past every category's next due date, any pick helps
     for k in range(len(rates)):
         if rates[k] > 0:
             reach = max(reach, (bound - deficits[k]) / rates[k])
-    due = np.zeros(int(min(reach, _HORIZON)) + 2, np.int64)
+    last = int(min(reach, _HORIZON)) + 1
+    for horizon in range(last + 1):
+        due[horizon] = 0
     for k in range(len(rates)):
         wait, period = (bound - deficits[k]) / rates[k], 1 / rates[k]
-        while math.isfinite(period) and wait <= len(due) - 1:
+        while math.isfinite(period) and wait <= last:
             due[math.ceil(max(wait, 0))] += 1
             wait += period
     items = 0
-    for horizon in range(len(due)):
+    for horizon in range(last + 1):
         items += due[horizon]
         if items > horizon:
             return float(horizon)

@@ -52,7 +52,6 @@ def rank(
     count_rules(items.rules, page, len(broken))
     best = fused.combined.scores[fused.order[: request.size]].tolist()
     served = page.shown / page.exposure if decision.steer and page.exposure else None
-    shortfall = decision.named(page.shortfall)
     answer = {
         **_fused_answer(fusion, request, fused, items, page.picks),
         **policy.record(
@@ -60,9 +59,9 @@ def rank(
         ),
         "ids": ids,
         "seen": decision.named(page.seen * items.unit),
-        "shortfall": {name: amount for name, amount in shortfall.items() if amount},
+        "shortfall": decision.nonzero(page.shortfall),
         "broken": broken,
-        "recent": recent_after(items, page, ids, decision.named(before), request.size),
+        "recent": recent_after(items, page, ids, decision.nonzero(before), request.size),
     }
     if request.explain:
         scores, rules = fused.combined.scores, items.rules.rules

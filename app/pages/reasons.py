@@ -8,13 +8,13 @@ import numpy as np
 
 from app.numbering import NONE
 from app.pages.builder import Page
-from app.pages.choice import Turn, choose, penalty_of, scan_of, turn_at
+from app.pages.choice import Turn, choose, penalty_of, scan_of, update
 from app.pages.compiling import inline_part, part
 from app.pages.layout import Layout, supply_of
 from app.pages.marks import COUNT, KIND, NOT_BEFORE
 from app.pages.membership import Membership
 from app.pages.progress import Task, begin, take
-from app.pages.quotas import Needs, Quota
+from app.pages.quotas import Quota, needs_of
 from app.pages.search import Plan, plan_of, put
 from app.pages.windows import add, windows_of
 from app.pages.worth import Steering, averaged, worth_of
@@ -70,19 +70,21 @@ def _replay(
     task = Task(worth, membership, supply, quota, steering, layout)
     everyone = supply_of(fused_order, membership, quota.banned, layout, size)
     unlimited = Task(own_worth, membership, everyone, quota, steering, layout)
-    progress, scan, no_prices = begin(task), scan_of(task), np.zeros(len(layout.marks.table))
-    unlimited_scan, plan = scan_of(unlimited), _plan_of_page(task, picks)
+    progress, plan, n = begin(task), _plan_of_page(task, picks), len(quota.shares)
+    scan = scan_of(membership, supply, layout.marks)
+    unlimited_scan = scan_of(membership, everyone, layout.marks)
+    no_prices = np.zeros(len(layout.marks.table))
+    turn = Turn(needs_of(n, quota.tolerance), np.empty(n + 1), no_prices)
+    free_turn = Turn(needs_of(n, math.inf), turn.pull, no_prices)
     for item in supply.pool:
         progress.opens[item] = 0
     causes, terms = np.full((len(picks), 2), NONE), np.zeros((len(picks), 2))
     for position, pick in enumerate(picks):
-        turn = turn_at(task, progress, position, no_prices)
-        no_needs = Needs(turn.pull, turn.pull, turn.pull, math.inf)
-        free_turn = Turn(position, no_needs, turn.pull, no_prices)
-        rival, _ = choose(task, progress, turn, scan)
+        update(turn, task, progress)
+        rival, _ = choose(task, progress, turn, scan, position)
         if supply.pins[position] != NONE:
             causes[position, 0] = _PIN
-        elif pick == choose(unlimited, progress, free_turn, unlimited_scan)[0]:
+        elif pick == choose(unlimited, progress, free_turn, unlimited_scan, position)[0]:
             causes[position, 0] = _SCORE
         elif pick != rival:
             causes[position, 0], causes[position, 1] = _RULE, _blocker(task, plan, rival, position)

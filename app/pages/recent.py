@@ -43,10 +43,7 @@ def recent_after(
 ) -> list[Shown]:
     """Enough to fill the longest window, even if the user reaches none of this page."""
     picks, spelling = page.picks, items.tagged.tags.spellings.__getitem__
-    starts, tags = (
-        items.tagged.starts.data,
-        items.tagged.numbers.data,
-    )  # quicker to index than arrays
+    starts, tags = items.tagged.starts.data, items.tagged.numbers.data  # views are quick to index
     shown: list[Shown] = [
         {
             "id": id_,
@@ -62,8 +59,7 @@ def recent_after(
         for item in compress(shown, picks >= items.n_candidates):
             item["outside"] = True
     if shown:
-        seen = {name: amount for name, amount in before.items() if amount}
-        shown[0]["page"] = {"seen": seen, "exposure": page.exposure * items.unit}
+        shown[0]["page"] = {"seen": before, "exposure": page.exposure * items.unit}
     return [*items.recent, *shown][-max(PAGES * size, items.rules.longest_window - 1 + size) :]
 
 

@@ -106,12 +106,8 @@ def case_of(request: User, lineup: Lineup, users: KnownUsers | None = None) -> C
         raise InputError(f"features: required; send null for a stranger, or {wanted}", "features")
     if users:
         numbers = users.encode(model, visit.user, features or {}, strict)
-    elif strict or not features:
-        numbers = encode_user(model.features, features if strict else None)
     else:
-        numbers = encode_user(
-            model.features, {f.name: features.get(f.name) for f in model.features}
-        )
+        numbers = encode_user(model.features, features, strict)
     return Case(visit, model, model.narrowed(request.bounds), numbers, features)
 
 

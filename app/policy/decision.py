@@ -1,6 +1,7 @@
 """A decision, as it is answered and as it is logged."""
 
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field
@@ -53,6 +54,10 @@ class Decision:
 
     def named(self, amounts: Floats) -> dict[str, float]:
         return dict(zip(self.categories, amounts.tolist(), strict=True))
+
+    def nonzero(self, amounts: Floats) -> dict[str, float]:
+        values = amounts.tolist()
+        return dict(compress(zip(self.categories, values, strict=True), values))
 
     def answer(self) -> dict[str, Any]:
         """The fields that /policy and /rank share."""

@@ -49,13 +49,15 @@ class Feature:
     def encode(self, value: object) -> float:
         """The number itself, a time's days since 1970, or a level's place in `levels`. NaN is
         missing, or a level unseen."""
+        if type(value) is float and self.levels is None and not self.time:
+            return value
         if value is None:
             return math.nan
         if self.time:
             return self._read(
                 day_of, value, "a date like 2024-01-31 or 2024-01-31T08:00:00Z, or null"
             )
-        if not isinstance(value, int | float | str):
+        if not isinstance(value, (int, float, str)):
             raise self._refusal("a number, a string or null")
         if self.levels is not None:
             return self._codes.get(level_of(value), math.nan)
@@ -82,12 +84,16 @@ class Feature:
         return InputError(f"feature {self.name!r} must be {wanted}", f"features.{self.name}")
 
 
-def encode_user(features: Sequence[Feature], values: Mapping[str, object] | None) -> Floats:
-    """One row of numbers, (n_features,). `values` is None for a user of whom nothing is known."""
+def encode_user(
+    features: Sequence[Feature], values: Mapping[str, object] | None, strict: bool = True
+) -> Floats:
+    """One row of numbers, (n_features,). `values` is None for a user of whom nothing is known.
+    A feature that they lack is missing, or if `strict` it is refused."""
     if values is None:
         return np.full(len(features), np.nan)
+    value_of = values.__getitem__ if strict else values.get
     try:
-        return np.array([feature.encode(values[feature.name]) for feature in features])
+        return np.array([feature.encode(value_of(feature.name)) for feature in features], float)
     except KeyError:
         absent = ", ".join(repr(f.name) for f in features if f.name not in values)
         raise InputError(f"features lacks {absent}; null means missing", "features") from None

@@ -29,14 +29,15 @@ class DomainError(Exception):
 
 
 def add(values: Floats, alphas: Floats) -> Combined:
-    terms = alphas * values
-    scores, is_finite = _sums(terms)
-    if not is_finite:
-        _check_finite(values, terms.cumsum(axis=0))
+    terms, scores = np.empty(values.shape), np.zeros(values.shape[1])
+    if not _sum(values, alphas, terms, scores):
+        with np.errstate(all="ignore"):
+            _check_finite(values, terms.cumsum(axis=0))
         raise DomainError(np.abs(terms) == np.abs(terms).max(), "makes the sum overflow")
     return Combined(scores, scores, terms)
 
 
+@np.errstate(all="ignore")  # a fault shows as NaN or infinity, and is then named
 def multiply(values: Floats, alphas: Floats, biases: Floats, betas: Floats) -> Combined:
     bases = alphas * values + biases
     factors = bases.copy()
@@ -58,15 +59,17 @@ def multiply(values: Floats, alphas: Floats, biases: Floats, betas: Floats) -> C
 
 
 @kernel
-def _sums(terms: Floats) -> tuple[Floats, bool]:
-    """Each candidate's, and whether all are finite."""
-    sums, is_finite = np.zeros(terms.shape[1]), True
+def _sum(values: Floats, alphas: Floats, terms: Floats, sums: Floats) -> bool:
+    """Fill in the terms and each candidate's sum. Returns whether all the sums are finite."""
+    is_finite = True
     for row in range(len(terms)):
+        alpha = alphas[row, 0]
         for i in range(len(sums)):
+            terms[row, i] = alpha * values[row, i]
             sums[i] += terms[row, i]
     for i in range(len(sums)):
         is_finite &= abs(sums[i]) <= _LARGEST
-    return sums, is_finite
+    return is_finite
 
 
 @kernel

@@ -22,7 +22,13 @@ class Percentiles(NamedTuple):
 
     def of(self, scores: Floats) -> Floats:
         """The fraction below each score, plus half of the fraction equal to it."""
-        return _look_up(self.edges, self.below, scores)
+        out = np.empty(len(scores))
+        self.write(scores, out)
+        return out
+
+    def write(self, scores: Floats, out: Floats) -> float:
+        """As `of`, into `out`, which is as long as `scores`. Returns their sum."""
+        return _look_up(self.edges, self.below, scores, out)
 
     def quantiles(self, fractions: Floats) -> Floats:
         """The scores at fractions that lie strictly between 0 and 1."""
@@ -60,11 +66,12 @@ def _spread(edges: Bits, starts: Bits, ends: Bits, counts: Floats) -> Floats:
 
 
 @kernel
-def _look_up(edges: Bits, below: Floats, scores: Floats) -> Floats:
-    keys, out = keys_of(scores), np.empty(len(scores))
+def _look_up(edges: Bits, below: Floats, scores: Floats, out: Floats) -> float:
+    keys, total = keys_of(scores), 0.0
     for i, at in enumerate(intervals_of(edges, keys)):
         after = at + np.uint64(1)
         part = (keys[i] - edges[at] + 0.5) / (edges[after] - edges[at])
         # Rounding must not lift a score past the next edge's.
         out[i] = min(below[at] + part * (below[after] - below[at]), below[after])
-    return out
+        total += out[i]
+    return total

@@ -11,6 +11,8 @@ from model_store.jit import kernel
 from model_store.recipe.intervals import intervals_of
 from model_store.recipe.recipe import Objective, Transform
 
+_quiet = np.errstate(all="ignore")
+
 
 def rank(scores: Floats) -> Floats:
     """The best is 1 and the worst 0."""
@@ -19,17 +21,20 @@ def rank(scores: Floats) -> Floats:
     return _places(scores, scores.argsort()) / (len(scores) - 1)
 
 
+@_quiet
 def _log_rank(scores: Floats, objective: Objective) -> Floats:
     ranks = len(scores) - _places(scores, scores.argsort())
     values: Floats = 0.0 - np.log(objective.a * ranks + objective.b)  # a bare minus gives -0.0
     return values
 
 
+@_quiet
 def _sigmoid(scores: Floats, objective: Objective) -> Floats:
     values: Floats = 1 / (1 + np.exp((objective.center - scores) / objective.scale))
     return values
 
 
+@_quiet
 def _power(scores: Floats, objective: Objective) -> Floats:
     """An even power would put -2 above 1, so no power takes a negative score."""
     return np.where(scores < 0, np.nan, scores**objective.exponent)
@@ -89,7 +94,7 @@ TRANSFORMS: dict[Transform, Callable[[Floats, Objective], Floats]] = {
     "minmax": lambda scores, _: _minmax(scores),
     "zscore": lambda scores, _: _zscore(scores),
     "isotonic": lambda scores, objective: _isotonic(scores, *objective.knots),
-    "log1p": lambda scores, _: np.log1p(scores),
+    "log1p": _quiet(lambda scores, _: np.log1p(scores)),
     "power": _power,
     "sigmoid": _sigmoid,
     "clip": lambda scores, objective: np.clip(scores, objective.min, objective.max),
