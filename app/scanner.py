@@ -12,7 +12,8 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from model_store.arrays import Array, Bins, Bits, Ints
-from model_store.jit import kernel, step, word_at
+from model_store.intrinsics import word_at
+from model_store.jit import kernel, step
 
 # The kinds of value, as bits. NESTED is a list or an object, at which a scan stops.
 STRING, INTEGER, FLOAT, BOOLEAN, NULL, NESTED = 1, 2, 4, 8, 16, 32

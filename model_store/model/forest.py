@@ -17,11 +17,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from model_store.arrays import Array, Bins, Bits, Ints, Singles
-from model_store.jit import kernel, lane_adder, step
+from model_store.intrinsics import add_four
+from model_store.jit import kernel, step
 from model_store.model.encoder import N_BINS
 
 LANES = 4  # leaves are padded to a multiple of this
-_add = lane_adder(LANES)
 
 
 class Tree(NamedTuple):
@@ -158,5 +158,5 @@ def _walk(
 def _add_leaf(out: Singles, at: Any, leaves: Singles, leaf: Any, width: Any) -> None:
     j = np.uint64(0)
     while j < width:
-        _add(out, at + j, leaves, leaf + j)
+        add_four(out, at + j, leaves, leaf + j)
         j += np.uint64(LANES)

@@ -67,7 +67,8 @@ class Booster:
 
     def run(self, max_rounds: int, max_parts: int | None = None) -> None:
         """Boost until every head has stopped. Heads that stopped earlier get one more round."""
-        patience = self.settings.patience
+        patience, most = self.settings.patience, self.settings.total_search_rows
+        search_rows = min(self.settings.search_rows, most // len(self.shards))
         self._idle_rounds = np.minimum(self._idle_rounds, patience - 1)
         for _ in range(max_rounds):
             room = self.n_heads if max_parts is None else max_parts - len(self.parts)
@@ -82,7 +83,7 @@ class Booster:
                 excess = self._shared_losses - self.settings.shared_patience
                 self._next_shared_round = len(self.history) + 4 ** max(excess + 1, 0)
             seed = [*self.seed, len(self.history)]
-            self.shards.map(sums.subsample, seed, self.settings.search_rows, active)
+            self.shards.map(sums.subsample, seed, search_rows, active)
             variance = residual_variance(self.shards)
             self.history.append((len(self.parts), float(variance[0])))
             noise = np.broadcast_to(variance, self.n_heads)

@@ -42,7 +42,7 @@ def _free(sums: Floats) -> tuple[Floats, Floats]:
 def _smooth(sums: Floats, terms: Floats) -> tuple[Floats, Floats]:
     """The leaves are a weighted sum of (len(sums), N_BINS, n_terms) functions of the bin."""
     (n, n_heads, _, rank), n_terms = sums.shape[:-1], terms.shape[2]
-    gram = sums[..., :-1] + np.tril(sums[..., :-1], -1).mT
+    gram = sums[..., :-1]
     pairs = (terms[..., None] * terms[:, :, None]).reshape(n, 1, N_BINS, -1)
     joint = pairs.mT @ gram.reshape(n, n_heads, N_BINS, -1)
     joint = joint.reshape(n, n_heads, n_terms, n_terms, rank, rank).swapaxes(3, 4)

@@ -25,6 +25,9 @@ class BoostingSettings:
     search_rows: int = 32_000
     """Splits are sought on half of each shard's rows, and on no more than this many."""
 
+    total_search_rows: int = 200_000
+    """The most over all shards. Leaves are fitted, and splits judged, on every row."""
+
     shared_depth: int = 6
     """Levels in a tree that heads share; at most 6. Their pooled evidence supports more splits."""
 

@@ -6,7 +6,8 @@ In these functions, entry j of a result is for head `which[j]` under the splits 
 import numpy as np
 
 from model_store.arrays import Array, Bins, Floats, Singles
-from model_store.jit import kernel, lane_adder
+from model_store.intrinsics import add_four, add_multiple
+from model_store.jit import kernel
 from model_store.model.encoder import N_BINS
 from training.boosting.heads import Heads
 from training.boosting.parts import Splits, route
@@ -14,7 +15,6 @@ from training.parallel.shards import Shard
 
 LANES = 4  # a histogram cell: the gradients of three coefficients, and their summed curvature
 BLOCK = 2048  # rows whose design stays in cache while every head reads it
-_add = lane_adder(LANES)
 
 
 def subsample(shard: Shard, seed: list[int], max_rows: int, active: Array) -> None:
@@ -56,10 +56,10 @@ def leaf_sums(shard: Shard, which: Array, uses: Array, splits: list[Splits]) -> 
     """(len(which), N_BINS, rank, rank + 1): Σ design ⊗ [design, residual] in each leaf."""
     heads = shard.state_as(Heads)
     rank = heads.design.shape[2]
-    out = np.zeros((len(which), N_BINS, rank, rank + 1))
+    out = np.zeros((len(which), N_BINS, rank, LANES))
     heads.leaf_of = route(shard.bins_by_column, splits)
     _leaf_sums(heads.design, heads.residuals, which, uses, heads.leaf_of, (0,) * rank, out)
-    return out
+    return out[..., [*range(rank), -1]]
 
 
 def step_sums(shard: Shard, which: Array, uses: Array, leaves: Singles) -> Floats:
@@ -115,7 +115,7 @@ def _histograms(
             first = u(places[leaf[i]]) * n_columns
             for c in range(n_columns):
                 cell = (first + c) * u(N_BINS) + flat_bins[i * n_columns + c]
-                _add(flat, cell * u(LANES), own, i * u(LANES))
+                add_four(flat, cell * u(LANES), own, i * u(LANES))
 
 
 @kernel
@@ -128,18 +128,16 @@ def _leaf_sums(
     ranks: tuple[int, ...],
     out: Floats,
 ) -> None:
-    rank = len(ranks)
+    u, last, flat = np.uint64, len(ranks) - 1, out.ravel()
     for first in range(0, len(design), BLOCK):
         for h in range(len(which)):
-            head, leaves, sums = np.uint64(which[h]), leaf_of[uses[h]], out[h]
-            own = np.uint64(min(which[h], residuals.shape[1] - 1))
-            for i in range(np.uint64(first), np.uint64(min(first + BLOCK, len(design)))):
-                leaf, residual = leaves[i], residuals[i, own]
-                for r in range(rank):
-                    x = design[i, head, r]
-                    sums[leaf, r, rank] += x * residual
-                    for s in range(r + 1):  # the lower triangle is all that `eigh` reads
-                        sums[leaf, r, s] += x * design[i, head, s]
+            head, leaves = u(which[h]), leaf_of[uses[h]]
+            own = u(min(which[h], residuals.shape[1] - 1))
+            for i in range(u(first), u(min(first + BLOCK, len(design)))):
+                x = design[i, head, 0], design[i, head, min(1, last)], design[i, head, last]
+                row, at = (*x, residuals[i, own]), (u(h * N_BINS) + leaves[i]) * u(len(ranks))
+                for r in range(len(ranks)):
+                    add_multiple(flat, (at + u(r)) * u(LANES), x[r], row)
 
 
 @kernel

@@ -30,7 +30,7 @@ class Data:
     sample: Rows  # at most SAMPLE_ROWS training rows
     held_out: Rows  # at most HELD_OUT_ROWS
     trained: Bits  # a sketch of the training rows
-    shards: Callable[[Encoder], AbstractContextManager[Shards]]
+    shards: Callable[[Encoder], AbstractContextManager[Shards]]  # may be called once
 
     @property
     def known_rows(self) -> Rows:
@@ -67,15 +67,13 @@ def local_data(schema: Schema, rows: Rows) -> Data:
 
 
 class _Table:
-    """The training rows. Once they are binned, their raw features are let go, since those would be
-    a third of a training's peak memory."""
+    """The training rows, for one training. Once they are binned they are let go, since the raw
+    features would be a third of its peak memory."""
 
     def __init__(self, rows: Rows, training: Array) -> None:
         # The count follows the rows alone, so a seed gives one model on any number of threads.
         count = 1 if len(training) <= SAMPLE_ROWS else 2 * math.ceil(len(training) / SHARD_ROWS / 2)
         self._rows, self._indices = rows, [training[index::count] for index in range(count)]
-        self._encoder: Encoder | None = None
-        self._binned: list[Shard] = []
 
     @contextmanager
     def shards(self, encoder: Encoder) -> Iterator[Shards]:
@@ -83,15 +81,9 @@ class _Table:
             return shard_of(index, self._rows[self._indices[index]], encoder)
 
         with ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool:
-            if self._encoder is None:
-                self._encoder, self._binned = (
-                    encoder,
-                    list(pool.map(load, range(len(self._indices)))),
-                )
-                del self._rows, self._indices
-            elif not np.array_equal(encoder.edges, self._encoder.edges):
-                raise ValueError("these rows were binned by another encoder")
-            yield LocalShards([replace(shard) for shard in self._binned], pool)
+            shards = list(pool.map(load, range(len(self._indices))))
+            del self._rows, self._indices
+            yield LocalShards(shards, pool)
 
 
 def some_users(users: Bits, among: Flags, most: int) -> Flags:

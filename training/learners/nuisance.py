@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from model_store.arrays import Array, Bins, Floats, Singles
+from model_store.jit import kernel
 from model_store.model.forest import Forest, Part, forest_of
 from model_store.model.response import CENTRES, LEVEL
 from training.boosting.booster import Booster
@@ -58,7 +59,15 @@ class Nuisance(NamedTuple):
         return (self.start.outputs(bins) + added)[:, :n_outputs]
 
     def predict(self, bins: Bins) -> Expected:
-        outputs = self.outputs(bins)
+        return self._expected(self.outputs(bins))
+
+    def predict_shard(self, shard: Shard) -> Expected:
+        """As `predict`. A shard that this was just fitted to still holds the outputs."""
+        if not isinstance(state := shard.state, _Variance):
+            return self.predict(shard.bins)
+        return self._expected(np.hstack([state.means, state.outputs[:, 0]]))
+
+    def _expected(self, outputs: Singles) -> Expected:
         weight = np.exp(-outputs[:, -1].clip(-3, 3) / 2)
         shares = _shares(outputs[:, CENTRES:-1], self.scale)
         return Expected(*_outcome(outputs[:, LEVEL], self.scale), weight, shares)
@@ -119,15 +128,30 @@ class _Means(Heads):
     def refresh(self) -> None:
         outcome, unit = _outcome(self.outputs[:, LEVEL, 0], self.scale)
         self.residuals[:, LEVEL] = winsorise((self.outcome - outcome) / unit)
-        shares = _shares(self.outputs[:, CENTRES:, 0], self.scale)
-        deviation = np.sqrt(shares + 1e-3)  # a share's variance grows with its mean
-        self.design[:, CENTRES:, 0] = deviation
-        self.residuals[:, CENTRES:] = (self.shares - shares) / deviation
+        raised, design = np.exp(self.outputs[..., 0]), self.design[..., 0]
+        _compare_shares(self.shares, raised, self.scale.sum_to_one, design, self.residuals)
+
+
+@kernel
+def _compare_shares(
+    shares: Singles, raised: Singles, sum_to_one: bool, design: Singles, residuals: Singles
+) -> None:
+    """Fill in the shares' heads, given exp(outputs). A share's variance grows with its mean."""
+    for i in range(len(shares)):
+        total = np.float32(not sum_to_one)
+        for k in range(shares.shape[1] * sum_to_one):
+            total += raised[i, CENTRES + k]
+        for k in range(shares.shape[1]):
+            usual = raised[i, CENTRES + k] / total
+            deviation = np.sqrt(usual + np.float32(1e-3))
+            design[i, CENTRES + k] = deviation
+            residuals[i, CENTRES + k] = (shares[i, k] - usual) / deviation
 
 
 @dataclass
 class _Variance(Heads):
     squares: Array
+    means: Singles  # (n_rows, n_outputs - 1) the outputs of the stage before
 
     def refresh(self) -> None:
         self.residuals[:, 0] = self.squares * np.exp(-self.outputs[:, 0, 0].clip(-3, 3)) - 1
@@ -153,6 +177,7 @@ def _start_means(shard: Shard, nuisance: Nuisance) -> None:
 def _start_variance(shard: Shard, mean_square: float) -> None:
     means = shard.state_as(_Means)
     outputs, squares = means.log_variance, means.residuals[:, LEVEL] ** 2 / mean_square
-    heads = _Variance(np.ones_like(outputs), outputs[..., 0].copy(), outputs, squares)
+    design, residuals = np.ones_like(outputs), outputs[..., 0].copy()
+    heads = _Variance(design, residuals, outputs, squares, means.outputs[..., 0])
     heads.refresh()
     shard.state = heads

@@ -39,6 +39,10 @@ class Shard:
         """Drop all other rows, for the rest of the job."""
         self.__dict__ = vars(self.only(rows))  # what was cached goes too
 
+    def forget_logs(self) -> None:
+        """Free what was logged, once the state holds all that the job still needs of it."""
+        self.shares, self.outcome = self.shares[:0].copy(), self.outcome[:0].copy()
+
     def only(self, rows: Array) -> "Shard":
         shares, outcome = self.shares[rows], self.outcome[rows]
         draws = None if self.draws is None else self.draws[rows]

@@ -1,8 +1,7 @@
 """Worlds of sharp segments. Rules on the features put each user in a segment, and each segment has
 its own best mix, so every category's curve changes at the same boundaries.
 
-Settings of `curves` were chosen with `crossed`, `nested` and `slanted` in view, and without
-`checkered` and `cohorts`.
+Settings of `curves` were chosen with the first five in view, and without the last four.
 """
 
 import numpy as np
@@ -84,6 +83,50 @@ def cohorts(world: Generator, rng: Generator, n: int) -> Users:
     return segmented(world, rng, columns(x) | {"country": _text("c", country)}, segment, x[:, 0], 8)
 
 
-SEGMENT_WORLDS: dict[str, World] = {
-    w.__name__: w for w in (crossed, nested, slanted, checkered, cohorts)
-}
+def recrossed(world: Generator, rng: Generator, n: int) -> Users:
+    """The rules of `crossed`, on skewed and correlated features, with off-centre thresholds."""
+    x = rng.normal(size=(n, 22)) + 0.4 * rng.normal(size=(n, 1))
+    x[:, 5:9], city = np.exp(0.6 * x[:, 5:9]), rng.zipf(1.2, n) % 14
+    either = (x[:, 5] > 1.3) ^ (x[:, 11] > -0.3)
+    oblique = x[:, 2] - 0.8 * x[:, 6] + 0.6 * x[:, 14] > -1
+    segment = 4 * world.permutation(np.arange(14) % 3)[city] + 2 * either + oblique
+    return segmented(world, rng, columns(x) | {"city": _text("c", city)}, segment, x[:, 0], 7)
+
+
+def brackets(world: Generator, rng: Generator, n: int) -> Users:
+    """Twelve segments: three bands of a ratio of counts, whether two texts agree, and a gap."""
+    x, views = rng.normal(size=(n, 8)), rng.lognormal(5, 0.8, n)
+    likes, age = views * rng.lognormal(-3, 0.7, n), rng.integers(13, 70, n).astype(float)
+    age[rng.random(n) < 0.4] = np.nan
+    system, channel = rng.integers(0, 4, n), rng.integers(0, 6, n)
+    band, agree = np.digitize(likes / views, [0.035, 0.07]), (system % 2) == (channel % 2)
+    features = columns(x) | {"views": views, "likes": likes, "age": age}
+    features |= {"system": _text("s", system), "channel": _text("c", channel)}
+    return segmented(world, rng, features, 4 * band + 2 * agree + np.isnan(age), x[:, 0], 8)
+
+
+def islands(world: Generator, rng: Generator, n: int) -> Users:
+    """Ten segments: the nearest of ten prototypes, in three features of eighteen."""
+    x, prototypes = rng.normal(size=(n, 18)), world.normal(0, 0.8, (10, 3))
+    segment = ((x[:, None, 1:4] - prototypes) ** 2).sum(2).argmin(1)
+    return segmented(world, rng, columns(x), segment, x[:, 0], 9)
+
+
+def lifecycle(world: Generator, rng: Generator, n: int) -> Users:
+    """Seven segments from a list of rules, of which the first that a user meets decides."""
+    x, days, tier = rng.uniform(-2, 2, (n, 12)), rng.exponential(120, n), rng.integers(0, 5, n)
+    rules = [
+        days < 20,
+        (tier >= 3) & (x[:, 1] > 0),
+        np.abs(x[:, 2] - x[:, 3]) < 0.5,
+        x[:, 4] * x[:, 5] > 0.7,
+        (x[:, 6] > 0.8) | (x[:, 7] > 1.2),
+        x[:, 8] > np.sin(2 * x[:, 9]),
+    ]
+    features = columns(x) | {"days": days, "tier": _text("t", tier)}
+    return segmented(world, rng, features, np.select(rules, range(6), 6), x[:, 0], 8)
+
+
+_TUNED = crossed, nested, slanted, checkered, cohorts
+_HELD_OUT = recrossed, brackets, islands, lifecycle
+SEGMENT_WORLDS: dict[str, World] = {w.__name__: w for w in (*_TUNED, *_HELD_OUT)}

@@ -35,7 +35,7 @@ def test_leaf_sums_are_the_normal_equations_of_each_leaf(shard):
     (found,) = sums.leaf_sums(shard, np.array([1]), np.array([0]), [lookup_on(2)])
     rows = shard.bins[:, 2] == 4
     design, residuals = shard.state.design[rows, 1], shard.state.residuals[rows, 0]
-    np.testing.assert_allclose(found[4, :, :3], np.tril(design.T @ design), atol=1e-3)
+    np.testing.assert_allclose(found[4, :, :3], design.T @ design, atol=1e-3)
     np.testing.assert_allclose(found[4, :, 3], design.T @ residuals, atol=1e-3)
 
 

@@ -7,6 +7,7 @@ from training.learners.curves.member import MemberSpec, fit_member, set_up
 from training.learners.curves.merging import merge
 from training.learners.curves.settings import CurvesSettings
 from training.learners.interface import Fit, Job
+from training.parallel.shards import Shard
 
 DEFAULTS = CurvesSettings()
 
@@ -15,6 +16,8 @@ def fit(job: Job, settings: CurvesSettings = DEFAULTS) -> Fit:
     problem = set_up(
         job.shards, job.n_rows, job.columns, job.nuisance, job.sample, job.expected, settings
     )
+    if job.n_rows > len(job.sample.bins):
+        job.shards.map(Shard.forget_logs)
     links = likely_links(problem, job.sample, job.nuisance, job.seed)
     cost = job.sample.shares.shape[1] * (job.n_rows + 20_000)
     n_members = next(count for most, count in settings.members if cost <= most)

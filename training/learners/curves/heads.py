@@ -9,12 +9,13 @@ There is a head for each category's coefficients, and a last one that corrects t
 model's usual outcome.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from model_store.arrays import Bins, Floats, Singles
+from model_store.intrinsics import add_multiple
 from model_store.jit import kernel, step
 from model_store.model.forest import Forest
 from training.boosting.heads import Heads
@@ -39,7 +40,6 @@ class GridRows(NamedTuple):
     root: Singles  # (n_rows, n_categories) the factor of BY_USUAL
     weight: Singles  # (n_rows,)
     target: Singles  # (n_rows,) how far the outcome is above usual, in the user's unit
-    components: Singles  # (n_rows, RANK) the last head's design
 
 
 @dataclass
@@ -49,6 +49,8 @@ class CurveHeads(Heads):
     rows: GridRows
     shared: Singles  # (n_rows,) what COMMON and BY_USUAL add to the linear predictor
     link: Link
+    predictor: Singles = field(init=False)  # (n_rows,) the linear predictor behind the residuals
+    change: Singles = field(init=False)  # (n_rows,) in it, from the last `step_curvature`
 
     def linear_predictor(self) -> Singles:
         design, outputs = (a.reshape(len(a), -1) for a in (self.design, self.outputs))
@@ -59,12 +61,14 @@ class CurveHeads(Heads):
         _redesign(*self.rows[:4], heights, means, self.shared, self.design)
 
     def refresh(self) -> None:
-        target, linear_predictor = self.rows.target, self.linear_predictor()
-        residual = (
-            (1 + target) * np.exp(-linear_predictor.clip(-8, 8)) - 1
-            if self.link.log
-            else target - linear_predictor
-        )
+        self.move_to(self.linear_predictor())
+
+    def move_to(self, predictor: Singles) -> None:
+        self.predictor, target = predictor, self.rows.target
+        if self.link.log:
+            residual = (1 + target) * np.exp(-predictor.clip(-8, 8)) - 1
+        else:
+            residual = target - predictor
         self.residuals[:, 0] = winsorise(residual * self.rows.weight, self.link.max_medians)
 
     def predicted(self) -> Singles:
@@ -77,18 +81,17 @@ class CurveHeads(Heads):
 
 
 def place_on_grid(shard: Shard, nuisance: Nuisance, grid: Grid) -> None:
+    outcome, unit, weight, shares = nuisance.predict_shard(shard)
     shard.state = None  # frees the last stage's arrays first
-    outcome, unit, weight, shares = nuisance.predict(shard.bins)
     root = np.sqrt(shares) - grid.mean_root.astype(np.float32)
-    # Shares show what the old recommender reacts to more clearly than the outcome does, so the
-    # last head also regresses on their principal components.
-    components = np.ones((len(root), RANK), np.float32)
-    components[:, 1:] = root @ grid.components
     target = ((nuisance.scale.capped(shard.outcome) - outcome) / unit).astype(np.float32)
     knot, band = grid.knot_of(shard.shares), grid.band_of(shares)
-    rows = GridRows(knot, band, root, weight, target, components)
+    rows = GridRows(knot, band, root, weight, target)
     n, n_categories = knot.shape
-    design, outputs = np.zeros((2, n, n_categories + 1, RANK), np.float32)
+    design, outputs = (np.zeros((n, n_categories + 1, RANK), np.float32) for _ in range(2))
+    # Shares show what the old recommender reacts to more clearly than the outcome does, so the
+    # last head also regresses on their principal components.
+    design[:, -1] = np.c_[np.ones(n), root @ grid.components] * weight[:, None]
     residuals, shared = np.zeros((n, 1), np.float32), np.zeros(n, np.float32)
     shard.state = CurveHeads(design, residuals, outputs, rows, shared, Link(log=False))
 
@@ -97,8 +100,7 @@ def start(shard: Shard, link: Link, forest: Forest | None = None) -> None:
     """Begin with flat curves, and with the coefficients that `forest` gives."""
     heads = shard.state_as(CurveHeads)
     heads.link = link
-    heads.design[:] = heads.outputs[:] = heads.shared[:] = 0
-    heads.design[:, -1] = heads.rows.components * heads.rows.weight[:, None]
+    heads.design[:, :-1] = heads.outputs[:] = heads.shared[:] = 0
     if forest:
         outputs = forest.outputs(shard.bins)[:, : forest.n_outputs]
         heads.outputs[:] = outputs.reshape(heads.outputs.shape)
@@ -131,9 +133,17 @@ def shape_sums(shard: Shard, shape: int, n_bands: int) -> Floats:
 def step_curvature(shard: Shard, shape: int, heights: Singles, means: Singles) -> Floats:
     """Σ change², where `change` is what adding `heights` to one shape would add to a prediction."""
     heads = shard.state_as(CurveHeads)
-    change = np.empty(len(heads.shared), np.float32)
-    _shape_change(*heads.rows[:4], heads.outputs, shape, heights, means, change)
-    return np.asarray(np.einsum("i,i", change, change), float)
+    heads.change = np.empty(len(heads.shared), np.float32)
+    _shape_change(*heads.rows[:3], heads.outputs, shape, heights, means, heads.change)
+    weighted = heads.change * heads.rows.weight
+    return np.asarray(np.einsum("i,i", weighted, weighted), float)
+
+
+def take_step(shard: Shard, length: float) -> None:
+    """Move the residuals by this part of the last `step_curvature`'s change. The design is stale
+    until `set_shapes`."""
+    heads = shard.state_as(CurveHeads)
+    heads.move_to(heads.predictor + length * heads.change)
 
 
 def moments(shard: Shard) -> Floats:
@@ -197,12 +207,13 @@ def _shape_sums(
     shape: int,
     out: Floats,
 ) -> None:
+    u, flat, n_bands = np.uint64, out.ravel(), out.shape[1]
     for first in range(0, len(knot), BLOCK):  # one category's sums at a time stay in cache
-        for k in range(knot.shape[1]):
-            for i in range(np.uint64(first), np.uint64(min(first + BLOCK, len(knot)))):
+        for k in range(u(knot.shape[1])):
+            for i in range(u(first), u(min(first + BLOCK, len(knot)))):
                 factor = weight[i] * _factor(root, outputs, shape, i, k)
-                out[k, band[i, k], knot[i, k], 0] += factor * factor
-                out[k, band[i, k], knot[i, k], 1] += factor * residuals[i, 0]
+                cell = (k * u(n_bands) + band[i, k]) * u(N_KNOTS) + knot[i, k]
+                add_multiple(flat, u(2) * cell, factor, (factor, residuals[i, 0]))
 
 
 @kernel
@@ -210,7 +221,6 @@ def _shape_change(
     knot: Bins,
     band: Bins,
     root: Singles,
-    weight: Singles,
     outputs: Singles,
     shape: int,
     heights: Singles,
@@ -222,11 +232,11 @@ def _shape_change(
         for k in range(knot.shape[1]):
             height = heights[k, knot[i, k], 0] - means[k, band[i, k], 0]
             total += height * _factor(root, outputs, shape, i, k)
-        out[i] = weight[i] * total
+        out[i] = total
 
 
 @step
 def _factor(root: Singles, outputs: Singles, shape: int, i: int, k: int) -> Any:
     if shape == COMMON:
         return np.float32(1)
-    return root[i, k] if shape == BY_USUAL else outputs[i, k, shape - OWN]
+    return root[i, k] if shape == BY_USUAL else outputs[i, k, np.uint64(shape - OWN)]

@@ -104,6 +104,7 @@ def fit_member(problem: Problem, spec: MemberSpec) -> Member:
         _refit_shapes(problem, member, [*shared, *range(OWN, OWN + RANK)])
         if len(member.parts) - before <= n // 4:
             break
+    send_shapes(problem, member)
     return member
 
 
@@ -136,8 +137,9 @@ def _refit_shapes(problem: Problem, member: Member, which: list[int]) -> None:
         # Each category stepped as if alone. Where their shares move together, the joint step has
         # more curvature than those steps assumed, and would overshoot by the same factor.
         assumed = np.vecdot(step, np.matvec(gram, step)).sum()
-        old += step * min(1, assumed / (total(shards, heads.step_curvature, s, *tables) + 1e-30))
-        send_shapes(problem, member)
+        length = float(min(1, assumed / (total(shards, heads.step_curvature, s, *tables) + 1e-30)))
+        old += length * step
+        shards.map(heads.take_step, length)
 
 
 def _rotate(problem: Problem, member: Member) -> Floats:
