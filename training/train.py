@@ -26,6 +26,7 @@ from training.learners.interface import Fit, Job
 from training.learners.methods import Method, learner_for
 from training.learners.nuisance import constant_nuisance, fit_nuisance
 from training.learners.prices import priced
+from training.segments.search import segmented
 
 LEAST_ROWS = 50
 
@@ -95,13 +96,12 @@ def _learn(data: Data, settings: Settings) -> tuple[Model, Fit]:
         raise InputError(f"{schema.outcome} is the same in every row, so there is nothing to learn")
 
     targets = np.c_[np.sqrt(data.sample.shares), data.sample.outcome]
-    encoder, unordered = fit_encoder(schema.features, data.sample.numbers, targets)
+    encoder, boundaries = fit_encoder(schema.features, data.sample.numbers, targets)
     sample = shard_of(0, data.sample, encoder)
-    columns = describe_columns(sample.bins, unordered)
-    held_out = encoder.bins((data.held_out or data.sample).numbers)
     with data.shards(encoder) as shards:
         settings.progress("What is usual", 0)
         constant = constant_nuisance(sample.shares, sample.outcome, constraints.sum_to_one)
+        columns = describe_columns(sample.bins, encoder.unordered)
         nuisance = fit_nuisance(shards, columns, constant, seed)
         settings.progress("What is usual", 1)
         expected = nuisance.predict(sample.bins)
@@ -109,12 +109,14 @@ def _learn(data: Data, settings: Settings) -> tuple[Model, Fit]:
             _require_variation(sample.shares, expected.shares)
         if evidence == "vouched":
             require_unconfounded(sample.shares - expected.shares, sample.users)
+        if method == "curves":
+            encoder = segmented(encoder, shards, sample, expected, boundaries)
         job = Job(
             shards=shards,
             n_rows=data.n_rows,
             sample=sample,
-            held_out=held_out,
-            columns=columns,
+            held_out=encoder.bins((data.held_out or data.sample).numbers),
+            columns=describe_columns(sample.bins, encoder.unordered),
             n_given_columns=max(1, int((encoder.sources < len(schema.features)).sum())),
             nuisance=nuisance,
             expected=expected,
@@ -136,7 +138,7 @@ def _learn(data: Data, settings: Settings) -> tuple[Model, Fit]:
         exposure=schema.exposure,
         evidence=evidence,
     )
-    notes = Notes(data.trained, unordered, nuisance.forest())
+    notes = Notes(data.trained, encoder.unordered, nuisance.forest())
     names = schema.features, schema.categories
     model = Model(*names, constraints, encoder, fit.forest, fit.shapes, about, notes, fit.steering)
     moved = model.shares(data.sample.numbers[:2000]) - expected.shares[:2000]

@@ -1,5 +1,7 @@
 """The command for an API function, whose keywords become its flags."""
 
+import atexit
+import gc
 import inspect
 from collections.abc import Callable
 from pathlib import Path
@@ -30,6 +32,9 @@ def command_for(api_function: Callable[..., Any]) -> typer.Typer:
         typed = (
             name for name, source in sources.items() if source and source.name == "COMMANDLINE"
         )
+        # A short job would spend a tenth of a second walking the libraries' objects, most at exit.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
         with Call(True, frozenset(typed)).running():
             function(**converted(signature, values))
 

@@ -2,15 +2,17 @@
 
 A user's sources are their features, then linear projections of them, then products of pairs of
 them, and last their nearest cluster. Each column bins one source. Bin 0 is missing, and a set of
-bins fits one 64-bit word; a feature with more levels than that takes several columns.
+bins fits one 64-bit word; a feature with more levels than that takes several columns. If there is a
+segmenter, it sets the last column from the others.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from model_store.arrays import Bins, Floats, Ints, Singles
+from model_store.arrays import Bins, Flags, Floats, Ints, Singles
 from model_store.jit import kernel, step
+from model_store.model.segmenter import Segmenter
 
 N_BINS = 64
 CLIP = 4.0  # in standard deviations: one wild value must not decide every projection
@@ -24,13 +26,27 @@ class Encoder(NamedTuple):
     pairs: Ints  # (n_pairs, 2) features
     sources: Ints  # (n_columns,)
     edges: Floats  # (n_columns, N_BINS) rising, padded with inf; bin b is [edge b-1, edge b)
+    segmenter: Segmenter | None = None
+
+    @property
+    def unordered(self) -> Flags:
+        """Which columns hold levels."""
+        return self.edges[:, 0] >= 0
+
+    def with_segmenter(self, segmenter: Segmenter) -> "Encoder":
+        """With one more column of levels, whose source is only a placeholder."""
+        sources = np.append(self.sources, np.int32(len(self.mean)))
+        edges = np.vstack([self.edges, np.arange(N_BINS)])
+        return self._replace(sources=sources, edges=edges, segmenter=segmenter)
 
     def bins(self, numbers: Floats) -> Bins:
         """(n_users, n_features) to (n_users, n_columns)."""
         if numbers.shape[1:] != self.mean.shape:
             raise ValueError(f"expected (n_users, {len(self.mean)}) features, not {numbers.shape}")
         out = np.empty((len(numbers), len(self.sources)), np.uint8)
-        _bin_users(numbers, *self, out)
+        _bin_users(numbers, *self[:-1], out)
+        if self.segmenter:
+            self.segmenter.assign(out)
         return out
 
 

@@ -17,18 +17,15 @@ from model_store.errors import first_fault
 from model_store.model.constraints import Constraints
 from model_store.model.encoder import Encoder
 from model_store.model.forest import Forest
-from model_store.model.manifest import (
-    BadModelError,
-    Manifest,
-    write_manifest,
-)
+from model_store.model.manifest import SEGMENTED, STEERING, BadModelError, Manifest, write_manifest
 from model_store.model.model import Model
 from model_store.model.notes import Notes
 from model_store.model.response import Shapes
+from model_store.model.segmenter import Segmenter
 from model_store.model.validation import check
 
 _PARTS = {"encoder": Encoder, "forest": Forest, "shapes": Shapes}
-_NOTES = "notes."
+_SEGMENTER, _NOTES = "segmenter", "notes."
 
 
 def pack(model: Model) -> tuple[bytes, bytes]:
@@ -37,12 +34,15 @@ def pack(model: Model) -> tuple[bytes, bytes]:
     tensors = {
         _NOTES + name: np.asarray(note, order="C") for name, note in model.notes.arrays().items()
     }
-    for part, kind in _PARTS.items():
-        for field, hint in get_type_hints(kind).items():
-            value = getattr(getattr(model, part), field)
-            tensors[f"{part}.{field}"] = np.asarray(value, _dtype(hint), order="C")
+    parts = {name: getattr(model, name) for name in _PARTS}
+    if model.encoder.segmenter:
+        parts[_SEGMENTER] = model.encoder.segmenter
+    for name, part in parts.items():
+        for field, hint in _stored_fields(type(part)).items():
+            tensors[f"{name}.{field}"] = np.asarray(getattr(part, field), _dtype(hint), order="C")
     arrays = safetensors.numpy.save(tensors)
     content = {
+        "format_version": SEGMENTED if _SEGMENTER in parts else STEERING if model.steering else 1,
         "created": datetime.now(UTC),
         "features": [asdict(feature) for feature in model.features],
         "categories": model.categories,
@@ -62,6 +62,10 @@ def unpack(manifest: Manifest, arrays: bytes, version: str) -> Model:
     except ValidationError as error:
         fault = first_fault(error.errors())
         raise BadModelError(f"its constraints are corrupt: {fault}") from None
+    parts = {part: _part(part, kind, tensors) for part, kind in _PARTS.items()}
+    if manifest.format_version == SEGMENTED:
+        segmenter = _part(_SEGMENTER, Segmenter, tensors)
+        parts["encoder"] = parts["encoder"]._replace(segmenter=segmenter)
     model = Model(
         features=manifest.features,
         categories=manifest.categories,
@@ -72,7 +76,7 @@ def unpack(manifest: Manifest, arrays: bytes, version: str) -> Model:
         ),
         steering=manifest.steering,
         version=version,
-        **{part: _part(part, kind, tensors) for part, kind in _PARTS.items()},
+        **parts,
     )
     check(model)
     return model
@@ -80,7 +84,7 @@ def unpack(manifest: Manifest, arrays: bytes, version: str) -> Model:
 
 def _part(part: str, kind: type, tensors: dict[str, Array]) -> Any:
     values = {}
-    for field, hint in get_type_hints(kind).items():
+    for field, hint in _stored_fields(kind).items():
         name, dtype, is_array = f"{part}.{field}", _dtype(hint), bool(get_args(hint))
         tensor = tensors.get(name)
         if tensor is None or tensor.dtype != dtype or (tensor.ndim > 0) != is_array:
@@ -88,6 +92,10 @@ def _part(part: str, kind: type, tensors: dict[str, Array]) -> Any:
             raise BadModelError(f"{name} must be {wanted}")
         values[field] = tensor if is_array else tensor.item()
     return kind(**values)
+
+
+def _stored_fields(kind: type) -> dict[str, Any]:
+    return {field: hint for field, hint in get_type_hints(kind).items() if field != _SEGMENTER}
 
 
 def _dtype(hint: Any) -> np.dtype[Any]:

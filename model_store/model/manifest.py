@@ -12,7 +12,9 @@ from model_store.errors import InputError, first_fault
 from model_store.model.about import About
 from model_store.model.features import Feature
 
-FORMAT_VERSION = 2  # adds steering; a model of shares is still written as 1, which 0.1.0 can serve
+# A model is written in the oldest format that can hold it, so that older servers can load it.
+STEERING, SEGMENTED = 2, 3
+FORMAT_VERSION = SEGMENTED
 
 
 class BadModelError(InputError):
@@ -40,12 +42,8 @@ class Manifest(BaseModel):
 
 
 def write_manifest(content: dict[str, Any], arrays: bytes) -> bytes:
-    """The manifest's JSON, from all of its fields but the format version and the checksum."""
-    text = orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY)
-    fields = {
-        "format_version": FORMAT_VERSION if content.get("steering") else 1,
-        **orjson.loads(text),
-    }
+    """The manifest's JSON, from all of its fields but the checksum."""
+    fields = orjson.loads(orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY))
     sealed = fields | {"checksum": _checksum(fields, arrays)}
     return orjson.dumps(sealed, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
 

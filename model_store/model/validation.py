@@ -40,6 +40,14 @@ def _check_encoder(encoder: Encoder, n_features: int) -> None:
     edges = encoder.edges
     _shaped("encoder.edges", edges, len(encoder.sources), N_BINS)
     _require(edges[:, :-1] <= edges[:, 1:], "encoder.edges must rise")
+    if encoder.segmenter:
+        columns, values, weights = encoder.segmenter
+        _shaped("segmenter.columns", columns, None, 2)
+        _indices("segmenter.columns", columns.ravel(), len(encoder.sources) - 1)
+        _finite("segmenter.values", values, len(columns), 2, N_BINS)
+        _finite("segmenter.weights", weights, len(columns), None)
+        fits = len(columns) > 0 and 0 < weights.shape[1] < N_BINS
+        _require(fits, f"segmenter.weights must have inputs, and 1 to {N_BINS - 1} segments")
 
 
 def _check_shapes(shapes: Shapes, n_categories: int) -> None:

@@ -4,19 +4,21 @@ from itertools import pairwise
 
 import numpy as np
 
-from model_store.arrays import Flags, Floats
+from model_store.arrays import Floats
 from model_store.model.encoder import CLIP, N_BINS, Encoder
 from model_store.model.features import Feature
 from training.dataset import derived
 from training.dataset.boundaries import find_boundaries
+from training.dataset.inputs import Input, boundary
+from training.dataset.responses import responses_of
 
 
 def fit_encoder(
     features: tuple[Feature, ...], numbers: Floats, targets: Floats
-) -> tuple[Encoder, Flags]:
-    """The encoder, and which of its columns hold levels and so have no order. The features' own
-    columns come first. Derived ones follow where they help explain `targets`, which are the
-    shares and then the outcome."""
+) -> tuple[Encoder, list[Input]]:
+    """The encoder, and the sharp boundaries that were found on the way. The features' own columns
+    come first. Derived ones follow where they help explain `targets`, which are the shares and
+    then the outcome."""
     mean, scale, standard = _standardised(numbers, [f.levels is None for f in features])
     components, pairs = derived.components(standard), derived.pairs(standard, targets)
     centroids = derived.centroids(standard) if components.size else components
@@ -25,7 +27,8 @@ def fit_encoder(
         for feature, values in zip(features, numbers.T, strict=True)
         if feature.levels is not None
     ]
-    oblique, exclusive_ors = find_boundaries(standard, texts, targets)
+    responses = responses_of(standard, texts, targets)
+    oblique, exclusive_ors, conditions = find_boundaries(standard, texts, responses)
     directions = np.hstack([components, oblique])
     for pair, thresholds in exclusive_ors:
         # Centred on its thresholds, a pair's product has the sign of the exclusive-or.
@@ -52,7 +55,7 @@ def fit_encoder(
         np.array(sources, np.int32),
         np.array(rows),
     )
-    return encoder, encoder.edges[:, 0] >= 0
+    return encoder, [boundary(encoder.bins(numbers[responses.rows]).T, own) for own in conditions]
 
 
 def _level_edges(n_levels: int) -> list[Floats]:

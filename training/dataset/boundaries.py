@@ -1,21 +1,20 @@
 """Boundaries between kinds of user that a greedy tree cannot find: oblique cuts, which it can only
 approach by a staircase, and exclusive-ors, whose first split gains nothing.
 
-A row's *scores* are its outcome's residual times each of its shares' residuals. Their mean over
-some users estimates how those users respond to the shares. The search crosses one two-way factor
-after another, keeping at each step that which best separates the mean scores, and then refits each
-factor with the others held fixed, as in tree alternating optimisation (Carreira-Perpiñán and
-Tavallali, 2018). The result only adds columns: the learner decides whether to use them.
+The search crosses one two-way factor after another, keeping at each step that which best separates
+the mean scores of `responses.py`. It then refits each factor with the others held fixed, as in tree
+alternating optimisation (Carreira-Perpiñán and Tavallali, 2018).
 """
 
+import functools
+import operator
 from typing import NamedTuple
 
 import numpy as np
 
 from model_store.arrays import Array, Flags, Floats, Singles
+from training.dataset.responses import Responses, evidence, sums_by
 
-MAX_ROWS = 50_000
-MAX_SCORES = 24
 MAX_FACTORS = 5
 MAX_TERMS = 10  # features in one oblique cut
 MIN_EVIDENCE = 10.0  # nats that a factor must add to the others
@@ -42,23 +41,21 @@ class Levels(NamedTuple):
 Factor = Cut | ExclusiveOr | Levels
 
 
-def find_boundaries(
-    standard: Floats, texts: list[Array], targets: Floats
-) -> tuple[Floats, list[ExclusiveOr]]:
-    """The (n_features, n) directions of oblique cuts, and exclusive-ors that share no feature.
+class Boundaries(NamedTuple):
+    directions: Floats  # (n_features, n) of the oblique cuts
+    pairs: list[ExclusiveOr]  # no two share a feature
+    conditions: list[list[Flags]]  # for each factor, the rows that meet its one or two conditions
 
-    `standard` is the standardised features, `texts` holds each text feature's level numbers, and
-    `targets` is the shares with the outcome as its last column.
-    """
-    rows = slice(None, None, len(standard) // MAX_ROWS + 1)
-    varying = np.flatnonzero(np.ptp(standard[rows], axis=0))
-    z, texts = (
-        standard[rows, varying].astype(np.float32, order="C"),
-        [levels[rows] for levels in texts],
-    )
-    factors: list[Factor] = []
-    if len(varying) >= 2 and (scores := _scores(z, texts, targets[rows])).size:
-        factors = _Search(z, texts, scores).run()
+
+def find_boundaries(standard: Floats, texts: list[Array], responses: Responses) -> Boundaries:
+    """`standard` and `texts` are as for `responses_of`."""
+    standard, texts = standard[responses.rows], [levels[responses.rows] for levels in texts]
+    varying = np.flatnonzero(np.ptp(standard, axis=0))
+    if len(varying) < 2 or not responses.shares.size:
+        return Boundaries(np.zeros((standard.shape[1], 0)), [], [])
+    search = _Search(standard[:, varying].astype(np.float32, order="C"), texts, responses.scores)
+    found = search.run()
+    factors = [simplest for _, simplest in found]
     oblique = [f.direction for f in factors if isinstance(f, Cut) and (f.direction != 0).sum() > 1]
     directions = np.zeros((standard.shape[1], len(oblique)))
     directions[varying] = np.reshape(oblique, (len(oblique), len(varying))).T
@@ -68,43 +65,7 @@ def find_boundaries(
             i, j = varying[list(factor.features)].tolist()
             if i != j and not any({i, j} & set(pair.features) for pair in pairs):
                 pairs.append(factor._replace(features=(i, j)))
-    return directions, pairs
-
-
-def _scores(z: Singles, texts: list[Array], targets: Floats) -> Singles:
-    """(n_scores, n_rows), uncorrelated and of variance 1. The outcome enters as its rank."""
-    _, place, counts = np.unique(targets[:, -1], return_inverse=True, return_counts=True)
-    ranks = (counts.cumsum() - counts / 2)[place] / len(z)
-    observed = np.c_[targets[:, :-1], ranks].astype(np.float32)
-    left = residuals(np.c_[z, z**2, np.tanh(2 * z)], observed)
-    for levels in texts:
-        left -= (_sums(left.T, levels) / (np.bincount(levels) + 5)).T[levels]
-    variances, axes = np.linalg.eigh(left[:, :-1].T @ left[:, :-1] / len(z))
-    kept = np.flatnonzero(variances > 1e-3 * variances.max(initial=1e-9))[-MAX_SCORES:]
-    shares = (left[:, :-1] @ (axes[:, kept] / np.sqrt(variances[kept]))).clip(-4, 4)
-    scores = (shares * residuals(np.c_[shares, shares**2], left[:, -1:])).T.copy()
-    return np.asarray(scores / (scores.std(1, keepdims=True) + 1e-20))
-
-
-def residuals(design: Array, targets: Array) -> Array:
-    """Of a linear regression with an intercept and a slight ridge."""
-    design, targets = design - design.mean(0), targets - targets.mean(0)
-    gram = (design.T @ design).astype(float)
-    gram += np.eye(len(gram)) * (1 + 1e-5 * len(design))
-    return np.asarray(
-        targets - design @ np.linalg.solve(gram, design.T @ targets).astype(design.dtype)
-    )
-
-
-def _sums(scores: Singles, cells: Array, n_cells: int = 0) -> Floats:
-    """(n_scores, n_cells)"""
-    return np.array([np.bincount(cells, own, n_cells) for own in scores])
-
-
-def _evidence(chi_squared: Array, freedom: float) -> Floats:
-    """The log Bayes factor of a χ² under the normal prior that makes it likeliest."""
-    ratio = np.maximum(chi_squared / max(freedom, 1), 1)
-    return np.asarray(freedom / 2 * (ratio - 1 - np.log(ratio)))
+    return Boundaries(directions, pairs, [search.conditions(exact) for exact, _ in found])
 
 
 class _Search:
@@ -113,7 +74,8 @@ class _Search:
         self.soft_signs = np.tanh(2 * z)
         self.soft_signs -= self.soft_signs.mean(0)
 
-    def run(self) -> list[Factor]:
+    def run(self) -> list[tuple[Factor, Factor]]:
+        """Each factor that is sharp and certain: as fitted, and in its simplest form."""
         factors: list[Factor] = []
         for _ in range(MAX_FACTORS):
             cells = self.cells(factors)
@@ -128,16 +90,18 @@ class _Search:
             factors[i] = self.refit(factor, others)
             gain = self.gain(factors[i], others)
             if gain >= MIN_EVIDENCE and self.jump(factors[i], others) > MIN_JUMP:
-                kept.append(self.simplest(factors[i], others, gain))
+                kept.append((factors[i], self.simplest(factors[i], others, gain)))
         return kept
 
-    def side(self, factor: Factor) -> Flags:
+    def conditions(self, factor: Factor) -> list[Flags]:
         if isinstance(factor, Cut):
-            return np.asarray(self.z @ factor.direction > factor.threshold)
+            return [self.z @ factor.direction > factor.threshold]
         if isinstance(factor, Levels):
-            return np.asarray(factor.chosen[self.texts[factor.text]])
-        (i, j), (a, b) = factor
-        return np.asarray((self.z[:, i] > a) ^ (self.z[:, j] > b))
+            return [factor.chosen[self.texts[factor.text]]]
+        return [self.z[:, f] > threshold for f, threshold in zip(*factor, strict=True)]
+
+    def side(self, factor: Factor) -> Flags:
+        return functools.reduce(operator.xor, self.conditions(factor))
 
     def cells(self, factors: list[Factor]) -> Array:
         cells = np.zeros(len(self.z), np.intp)
@@ -149,7 +113,7 @@ class _Search:
         """The mean scores, (n_scores, n_cells, 2), and the counts on each side in each cell."""
         halves, n = 2 * cells + self.side(factor), 2 * cells.max() + 2
         counts = np.bincount(halves, minlength=n).reshape(-1, 2)
-        sums = _sums(self.scores, halves, n).reshape(-1, *counts.shape)
+        sums = sums_by(self.scores, halves, n).reshape(-1, *counts.shape)
         return sums / np.maximum(counts, 1), counts
 
     def gain(self, factor: Factor, cells: Array) -> float:
@@ -161,11 +125,11 @@ class _Search:
             cost = 5.0 * int(np.count_nonzero(factor.direction))
         else:
             cost = 0.7 * len(factor.chosen) if isinstance(factor, Levels) else 10.0
-        return float(_evidence(chi_squared, len(means) * int(np.count_nonzero(sizes))) - cost)
+        return float(evidence(chi_squared, len(means) * int(np.count_nonzero(sizes))) - cost)
 
     def candidates(self, cells: Array) -> list[Factor]:
         """Rough forms of the best cut, the best exclusive-or and each text's best grouping."""
-        means = _sums(self.scores, cells) / np.maximum(np.bincount(cells), 1)
+        means = sums_by(self.scores, cells) / np.maximum(np.bincount(cells), 1)
         left = self.scores - means.astype(np.float32)[:, cells]
         n_rows, n_features = self.z.shape
         step = int(n_rows * n_features**2 * len(left) / PAIR_FLOPS) + 1
@@ -188,7 +152,7 @@ class _Search:
         levels = self.texts[text]
         n, place = levels.max() + 1, cells * (levels.max() + 1) + levels
         size = n * (cells.max() + 1)
-        means = _sums(left, place, size) / np.sqrt(np.bincount(place, minlength=size) + 1)
+        means = sums_by(left, place, size) / np.sqrt(np.bincount(place, minlength=size) + 1)
         means = means.reshape(-1, n)
         return Levels(text, np.linalg.eigh(means.T @ means)[1][:, -1] > 0)
 

@@ -5,14 +5,14 @@
 
 import numpy as np
 
-from model_store.arrays import Floats, Ints
+from model_store.arrays import Array, Floats, Ints
 
 N_COMPONENTS = 4
 N_CLUSTERS = 20
 N_PAIRS = 4
 
 
-def ranks_of(values: Floats) -> Floats:
+def ranks_of(values: Array) -> Floats:
     """From 1, with ties at their mean. Importing scipy.stats for it would take half a second."""
     _, place, counts = np.unique(values, return_inverse=True, return_counts=True)
     return np.asarray((counts.cumsum() - (counts - 1) / 2)[place])

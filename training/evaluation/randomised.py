@@ -142,7 +142,7 @@ def _trial(model: Model, rows: Rows) -> Trial:
             f"{n_users} explorers are too few to evaluate on; {LEAST_USERS} would do"
         )
     shard = shard_of(0, rows, model.encoder)
-    columns = describe_columns(shard.bins, model.encoder.edges[:, 0] >= 0)
+    columns = describe_columns(shard.bins, model.encoder.unordered)
     constant = constant_nuisance(rows.shares, rows.outcome, model.constraints.sum_to_one)
     nuisance = fit_nuisance(LocalShards([shard]), columns, constant, seed=0)
     usual = nuisance.predict(shard.bins)

@@ -1,7 +1,7 @@
 """Worlds of sharp segments. Rules on the features put each user in a segment, and each segment has
 its own best mix, so every category's curve changes at the same boundaries.
 
-Settings of `curves` were chosen with the first five in view, and without the last four.
+Settings of `curves` were chosen with the first nine in view, and without the last four.
 """
 
 import numpy as np
@@ -127,6 +127,39 @@ def lifecycle(world: Generator, rng: Generator, n: int) -> Users:
     return segmented(world, rng, features, np.select(rules, range(6), 6), x[:, 0], 8)
 
 
-_TUNED = crossed, nested, slanted, checkered, cohorts
-_HELD_OUT = recrossed, brackets, islands, lifecycle
+def stripes(world: Generator, rng: Generator, n: int) -> Users:
+    """Ten segments: five parts of the day, of which night is at both ends, by a wedge."""
+    x, hour = rng.normal(size=(n, 14)), rng.uniform(0, 24, n)
+    part, wedge = np.digitize(hour, [6, 11, 14, 18, 23]) % 5, x[:, 1] > np.abs(x[:, 2]) - 0.7
+    return segmented(world, rng, columns(x) | {"hour": hour}, 2 * part + wedge, x[:, 0], 9)
+
+
+def dialects(world: Generator, rng: Generator, n: int) -> Users:
+    """Twelve segments: three groups of languages, an age limit that depends on the device, and
+    whether a count is 0."""
+    x, language = rng.normal(size=(n, 10)), rng.zipf(1.5, n) % 20
+    device, age, posts = rng.integers(0, 3, n), rng.integers(13, 70, n), rng.geometric(0.45, n) - 1
+    group, older = world.permutation(np.arange(20) % 3)[language], age > 25 + 14 * device
+    features = columns(x) | {"age": age, "posts": posts, "device": _text("d", device)}
+    features["language"] = _text("l", language)
+    return segmented(world, rng, features, 4 * group + 2 * older + (posts == 0), x[:, 0], 8)
+
+
+def habits(world: Generator, rng: Generator, n: int) -> Users:
+    """Twelve segments: which of six skewed counts is the largest, by an exclusive-or."""
+    x, counts = rng.normal(size=(n, 9)), rng.lognormal(2, 0.9, (n, 6))
+    features = columns(np.c_[x, counts])
+    segment = 2 * counts.argmax(1) + ((x[:, 3] > 0.4) ^ (x[:, 6] > 0))
+    return segmented(world, rng, features, segment, x[:, 0], 10)
+
+
+def votes(world: Generator, rng: Generator, n: int) -> Users:
+    """Eight segments: how many of three thresholds are passed, by the side of a parabola."""
+    x = rng.normal(size=(n, 16)) + 0.3 * rng.normal(size=(n, 1))
+    passed = (x[:, 1:4] > world.normal(0, 0.3, 3)).sum(1)
+    return segmented(world, rng, columns(x), 2 * passed + (x[:, 5] > x[:, 4] ** 2 - 1), x[:, 0], 7)
+
+
+_TUNED = crossed, nested, slanted, checkered, cohorts, recrossed, brackets, islands, lifecycle
+_HELD_OUT = stripes, dialects, habits, votes
 SEGMENT_WORLDS: dict[str, World] = {w.__name__: w for w in (*_TUNED, *_HELD_OUT)}

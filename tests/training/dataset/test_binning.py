@@ -19,11 +19,11 @@ def test_bins_keep_the_order_of_values_and_set_missing_ones_apart():
 
 def test_each_of_many_levels_has_a_bin_of_its_own():
     codes = np.r_[np.arange(150.0), np.nan][:, None]
-    encoder, unordered = fit_encoder(
+    encoder, _ = fit_encoder(
         (Feature("city", tuple(map(str, range(150)))),), codes, np.ones((151, 1))
     )
     bins = encoder.bins(codes)
-    assert unordered.tolist() == [True] * 3
+    assert encoder.unordered.tolist() == [True] * 3
     assert len(np.unique(bins, axis=0)) == 151
     assert (bins > 0).sum(1).tolist() == [1] * 150 + [0]
 
@@ -42,7 +42,7 @@ def test_clusters_become_a_column_of_levels():
     rng = np.random.default_rng(0)
     truth = rng.integers(0, 4, 4000)
     x = 3 * rng.normal(size=(4, 12))[truth] + rng.normal(size=(4000, 12))
-    encoder, unordered = fit_encoder(numeric(12), x, rng.normal(size=(4000, 1)))
+    encoder, _ = fit_encoder(numeric(12), x, rng.normal(size=(4000, 1)))
     labels = encoder.bins(x)[:, -1]
-    assert unordered[-1]
+    assert encoder.unordered[-1]
     assert all(len(set(truth[labels == label])) == 1 for label in np.unique(labels))

@@ -4,6 +4,11 @@ import pytest
 from model_store.model.features import Feature
 from training.dataset.binning import fit_encoder
 from training.dataset.boundaries import find_boundaries
+from training.dataset.responses import responses_of
+
+
+def boundaries_of(x, texts, targets):
+    return find_boundaries(x, texts, responses_of(x, texts, targets))[:2]
 
 
 def logs(segment_of, n=8000):
@@ -16,7 +21,7 @@ def logs(segment_of, n=8000):
 
 def test_it_finds_an_oblique_cut_crossed_with_an_exclusive_or():
     x, targets = logs(lambda x: 2 * ((x[:, 0] > 0.3) ^ (x[:, 5] > -0.2)) + (x[:, 2] > 2 * x[:, 3]))
-    directions, (pair,) = find_boundaries(x, [], targets)
+    directions, (pair,) = boundaries_of(x, [], targets)
     assert pair.features == (0, 5)
     assert pair.thresholds == pytest.approx((0.3, -0.2), abs=0.05)
     assert directions[:, 0] / directions[2, 0] == pytest.approx([0, 0, 1, -2, 0, 0, 0, 0], abs=0.2)
@@ -25,7 +30,7 @@ def test_it_finds_an_oblique_cut_crossed_with_an_exclusive_or():
 @pytest.mark.parametrize("segment_of", [lambda x: 0 * x[:, 0], lambda x: x[:, 1] > 0.5])
 def test_it_adds_nothing_where_a_tree_needs_no_help(segment_of):
     x, targets = logs(segment_of)
-    directions, pairs = find_boundaries(x, [], targets)
+    directions, pairs = boundaries_of(x, [], targets)
     assert directions.shape == (8, 0)
     assert not pairs
 
@@ -33,7 +38,7 @@ def test_it_adds_nothing_where_a_tree_needs_no_help(segment_of):
 def test_a_gradual_change_is_no_boundary():
     noise = np.random.default_rng(1).normal(size=8000)
     x, targets = logs(lambda x: x[:, 0] + x[:, 1] + 2 * noise > 0)
-    assert not find_boundaries(x, [], targets)[0].size
+    assert not boundaries_of(x, [], targets)[0].size
 
 
 def test_one_threshold_on_a_derived_column_gives_the_exclusive_or():
@@ -54,7 +59,7 @@ def test_tiny_constant_and_repeated_features_are_harmless(seed):
     kinds = [x, 0 * x, np.sign(x), x[:, :1] + 0 * x, 1.0 * (x > 2)]
     standard = np.choose(rng.integers(0, 5, 8), kinds)[:, : rng.integers(0, 9)]
     targets[:, rng.random(5) < 0.2] = 0
-    directions, pairs = find_boundaries(standard, [rng.integers(0, 3, n) * 2], targets)
+    directions, pairs = boundaries_of(standard, [rng.integers(0, 3, n) * 2], targets)
     assert np.isfinite(directions).all()
     assert all(standard[:, pair.features].std(0).all() for pair in pairs)
     assert all(len(set(pair.features)) == 2 for pair in pairs)

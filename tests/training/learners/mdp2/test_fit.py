@@ -18,7 +18,7 @@ from training.simulate import worlds
 
 def job_of(x, shares, outcome, new=None, n_shards=1, trees=50, seed=0, sum_to_one=True):
     features = tuple(Feature(str(f)) for f in range(len(x.T)))
-    encoder, unordered = fit_encoder(features, x, shares)
+    encoder, _ = fit_encoder(features, x, shares)
     bins = encoder.bins(x)
     parts = [
         Shard(i, bins[i::n_shards], shares[i::n_shards], outcome[i::n_shards], None)
@@ -32,8 +32,8 @@ def job_of(x, shares, outcome, new=None, n_shards=1, trees=50, seed=0, sum_to_on
         n_rows=len(x),
         sample=sample,
         held_out=held_out,
-        columns=describe_columns(bins, unordered),
-        n_given_columns=len(unordered),
+        columns=describe_columns(bins, encoder.unordered),
+        n_given_columns=len(encoder.sources),
         nuisance=None,
         expected=None,
         limits=limits,
