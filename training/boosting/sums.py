@@ -3,11 +3,13 @@
 In these functions, entry j of a result is for head `which[j]` under the splits `splits[uses[j]]`.
 """
 
+from typing import Any
+
 import numpy as np
 
 from model_store.arrays import Array, Bins, Floats, Singles
 from model_store.intrinsics import add_four, add_multiple
-from model_store.jit import kernel
+from model_store.jit import kernel, step
 from model_store.model.encoder import N_BINS
 from training.boosting.heads import Heads
 from training.boosting.parts import Splits, route
@@ -48,7 +50,10 @@ def histograms(
     else:
         leaves = np.ones((1, len(heads.search_bins)), np.uint8)
     out = np.zeros((len(which), len(nodes), shard.bins.shape[1], N_BINS, LANES), np.float32)
-    _histograms(heads.search_bins, heads.search_cells, which, uses, leaves, places, out)
+    if len(leaves) == 1 and len(which) > 2:
+        _shared_histograms(heads.search_bins, heads.search_cells, which, leaves[0], places, out)
+    else:
+        _histograms(heads.search_bins, heads.search_cells, which, uses, leaves, places, out)
     return out
 
 
@@ -103,19 +108,54 @@ def _cells(
 def _histograms(
     bins: Bins, cells: Singles, which: Array, uses: Array, leaves: Bins, places: Array, out: Singles
 ) -> None:
-    u = np.uint64
-    n_rows, n_columns = u(bins.shape[0]), u(bins.shape[1])
-    flat_bins, kept = bins.ravel(), np.empty(len(bins) + 1, np.uint32)
+    u, n_columns, flat_bins = np.uint64, np.uint64(bins.shape[1]), bins.ravel()
     for h in range(len(which)):
-        leaf, own, flat, n = leaves[uses[h]], cells[which[h]].ravel(), out[h].ravel(), u(0)
-        for i in range(n_rows):
-            kept[n] = i
-            n += u(places[leaf[i]] >= 0)
-        for i in kept[:n]:
+        leaf, own, flat = leaves[uses[h]], cells[which[h]].ravel(), out[h].ravel()
+        for i in _rows_in(leaf, places):
             first = u(places[leaf[i]]) * n_columns
             for c in range(n_columns):
                 cell = (first + c) * u(N_BINS) + flat_bins[i * n_columns + c]
                 add_four(flat, cell * u(LANES), own, i * u(LANES))
+
+
+@kernel
+def _shared_histograms(
+    bins: Bins, cells: Singles, which: Array, leaf: Bins, places: Array, out: Singles
+) -> None:
+    """For heads under one tree. Four heads' cells lie side by side, and are added at once."""
+    u, n_columns, flat_bins = np.uint64, np.uint64(bins.shape[1]), bins.ravel()
+    rows, room = _rows_in(leaf, places), np.empty(4 * out[0].size + 16, np.float32)
+    wide = room[
+        16 - np.int64(room.ctypes.data) // 4 % 16 :
+    ]  # so that no addition spans two cache lines
+    for group in range(0, len(which), 4):
+        a, b, c, d = [u(which[min(group + j, len(which) - 1)]) for j in range(4)]
+        wide[:] = 0
+        for i in rows:
+            four = _cell(cells, a, i) + _cell(cells, b, i) + _cell(cells, c, i) + _cell(cells, d, i)
+            first = u(places[leaf[i]]) * n_columns
+            for column in range(n_columns):
+                cell = (first + column) * u(N_BINS) + flat_bins[i * n_columns + column]
+                add_multiple(wide, cell * u(4 * LANES), 1, four)
+        for j in range(min(4, len(which) - group)):
+            flat = out[group + j].ravel()
+            for cell in range(u(len(flat) // LANES)):
+                add_four(flat, cell * u(LANES), wide, cell * u(4 * LANES) + u(j * LANES))
+
+
+@step
+def _cell(cells: Singles, head: Any, i: Any) -> tuple[Any, ...]:
+    return cells[head, i, 0], cells[head, i, 1], cells[head, i, 2], cells[head, i, 3]
+
+
+@kernel
+def _rows_in(leaf: Bins, places: Array) -> Array:
+    """Those whose leaf has a place. The loop has no branch to mispredict."""
+    rows, n = np.empty(len(leaf) + 1, np.uint32), np.uint64(0)
+    for i in range(np.uint64(len(leaf))):
+        rows[n] = i
+        n += np.uint64(places[leaf[i]] >= 0)
+    return rows[:n]
 
 
 @kernel

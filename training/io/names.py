@@ -11,8 +11,8 @@ _SAVED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__|Unnamed: \d+
 
 def find(names: Iterable[str], wanted: str) -> str | None:
     """The header that spells `wanted`: exactly, or else in another case or spacing."""
-    alike = [name for name in names if key(name) == key(wanted)]
-    return wanted if wanted in alike else next(iter(alike), None)
+    names = list(names)
+    return wanted if wanted in names else next((n for n in names if key(n) == key(wanted)), None)
 
 
 def need(names: Iterable[str], wanted: str, flag: str | None = None) -> str:

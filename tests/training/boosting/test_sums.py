@@ -31,6 +31,18 @@ def test_histograms_sum_a_subsample(shard):
     np.testing.assert_allclose(found[0, 0], expected, atol=1e-2)
 
 
+@pytest.mark.parametrize("n_heads", [3, 4, 9])
+def test_heads_under_one_tree_get_the_histograms_that_each_gets_alone(n_heads):
+    rng, n = np.random.default_rng(n_heads), 999
+    design = rng.normal(size=(n, n_heads, 3))
+    shard = shard_of(rng.integers(0, 6, (n, 3)), design, rng.normal(size=n))
+    root_histograms(shard)
+    tree = Splits(np.array([2, 0, 1], np.int32), np.array([0b110, 0b11, 0b10101], np.uint64))
+    which, nodes = rng.permutation(n_heads), np.arange(2)
+    alone = [sums.histograms(shard, h[None], np.array([0]), [tree], nodes)[0] for h in which]
+    np.testing.assert_array_equal(sums.histograms(shard, which, 0 * which, [tree], nodes), alone)
+
+
 def test_leaf_sums_are_the_normal_equations_of_each_leaf(shard):
     (found,) = sums.leaf_sums(shard, np.array([1]), np.array([0]), [lookup_on(2)])
     rows = shard.bins[:, 2] == 4
