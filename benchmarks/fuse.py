@@ -67,21 +67,23 @@ def main(
     names: Annotated[list[str] | None, typer.Argument()] = None, seconds: int = 1, rounds: int = 3
 ) -> None:
     loads = {name: bodies for name, bodies in requests().items() if not names or name in names}
-    program = [sys.executable, "-m", "benchmarks.services.plain"]
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "recipes.toml").write_text(tomlkit.dumps(recipes()))
-        with (
-            Server("--recipes", Path(folder, "recipes.toml")) as ours,
-            Server(program=program, env={"PYTHONPATH": str(Path.cwd())}) as plain,
-        ):
+        with Server("--recipes", Path(folder, "recipes.toml")) as ours:
             flat_out(ours, "/fuse", requests()["8 of percentile"], 3)  # fills the histograms
-            runs = [
-                [flat_out(plain, "/empty", [{}], seconds).cpu]
-                + [flat_out(ours, "/fuse", bodies, seconds).cpu for bodies in loads.values()]
-                for _ in range(rounds)
-            ]
+            print_costs(ours, "/fuse", loads, seconds, rounds)
+
+
+def print_costs(ours: Server, path: str, loads: dict, seconds: int, rounds: int) -> None:
+    program = [sys.executable, "-m", "benchmarks.services.plain"]
+    with Server(program=program, env={"PYTHONPATH": str(Path.cwd())}) as plain:
+        runs = [
+            [flat_out(plain, "/empty", [{}], seconds).cpu]
+            + [flat_out(ours, path, bodies, seconds).cpu for bodies in loads.values()]
+            for _ in range(rounds)
+        ]
     empty, *costs = np.median(runs, axis=0)
-    print("| /fuse with | CPU µs a request | over an empty route |\n|---|--:|--:|")
+    print(f"| {path} with | CPU µs a request | over an empty route |\n|---|--:|--:|")
     for name, cost in zip(loads, costs, strict=True):
         print(f"| {name} | {cost * 1e6:,.0f} | {cost / empty:.1f} |")
 

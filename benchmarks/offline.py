@@ -1,7 +1,7 @@
 """Time and peak memory of the offline commands, each as a whole process, beside a peer.
 
-python -m benchmarks.offline [prepare] [predict] [train] [categories] [start]
-    [--scale 0.01] [--format csv]
+python -m benchmarks.offline [prepare] [predict] [train] [categories] [decisions] [report]
+    [start] [--scale 0.01] [--format csv]
 """
 
 import argparse
@@ -33,6 +33,10 @@ import sys, polars as pl
 kind = sys.argv[1].split(".")[1]
 users = getattr(pl, f"scan_{kind}")(sys.argv[1])
 getattr(users.with_columns(pl.all() * 2).select(pl.nth(range(10))), f"sink_{kind}")(f"peer.{kind}")
+"""
+READ_DECISIONS = """
+import polars as pl
+pl.scan_ndjson("decisions/*.jsonl").sink_parquet("peer.parquet", compression="lz4")
 """
 LIGHTGBM = """
 import lightgbm, polars as pl
@@ -100,14 +104,14 @@ def write_log(path: Path, impressions: int) -> None:
     files.write(pl.DataFrame(log), path)
 
 
-def write_taste(path: Path, rows: int, features_only: bool = False) -> None:
+def write_taste(path: Path, rows: int, features_only: bool = False, first: int = 10) -> None:
     import polars as pl
 
     from training.io import files
     from training.simulate.worlds import draw, logs, taste
 
     sizes = [min(200_000, rows - start) for start in range(0, rows, 200_000)]
-    table = pl.concat(logs(draw(taste, 0, size, 10 + part)) for part, size in enumerate(sizes))
+    table = pl.concat(logs(draw(taste, 0, size, first + part)) for part, size in enumerate(sizes))
     files.write(table.select("^x.*$").with_row_index("user_id") if features_only else table, path)
 
 
@@ -171,6 +175,54 @@ def categories(folder: Path, scale: float, _: str) -> Iterator[Row]:
     yield f"`train`, {rows:,} rows of 200 categories, one core", cost, ""
 
 
+def write_decisions(folder: Path, users: int) -> None:
+    """A week in which half the users explore, with ten pages and 100 impressions for each."""
+    import numpy as np
+    import polars as pl
+
+    from benchmarks.driver import Loop
+
+    rng, names = np.random.default_rng(0), tuple(f"c{k}" for k in range(10))
+    with Loop(folder, names, holdout=0.1).ranker(explore=0.5) as ranker:
+        for user, mix in enumerate(rng.dirichlet(np.ones(10), users).tolist()):
+            ranker.policy(user_id=user, base=dict(zip(names, mix, strict=True)), time=START + user)
+    lines = b"".join(path.read_bytes() for path in (folder / "decisions").iterdir())
+    for page in range(1, 10):
+        (folder / "decisions" / f"{page}.jsonl").write_bytes(lines)
+    n = 100 * users
+    log = {
+        "user_id": rng.integers(users, size=n),
+        "time": np.linspace(START + users, START + WEEK - 1, n).astype(int),
+        "category": pl.Series(names).gather(rng.integers(10, size=n)),
+        "watch_time": rng.lognormal(2.5, 1, n).round(1),
+    }
+    pl.DataFrame(log).write_parquet(folder / "log.parquet")
+
+
+def decisions(folder: Path, scale: float, _: str) -> Iterator[Row]:
+    prepare = "prepare", "log.parquet", "--decisions=decisions", "--time=time", "--out=t.parquet"
+    evaluate = "evaluate", "--decisions=decisions", "--outcomes=log.parquet"
+    for users in (max(int(users * scale), 2000) for users in (3e4, 3e5)):
+        (own := folder / str(users)).mkdir(exist_ok=True)
+        apart(write_decisions, own, users)
+        size = f"{10 * users:,} decisions and ten times the impressions"
+        yield f"`prepare --decisions`, {size}", measure(own, *FEEDMIX, *prepare), ""
+        yield "`train` on that table", measure(own, *FEEDMIX, "train", "t.parquet"), ""
+        yield "`evaluate --decisions` on the same", measure(own, *FEEDMIX, *evaluate), ""
+        yield "the same with `--report`", measure(own, *FEEDMIX, *evaluate, "--report=r.html"), ""
+        peer = measure(own, sys.executable, "-c", READ_DECISIONS)
+        yield "peer: polars reading those decisions", peer, "no impressions"
+
+
+def report(folder: Path, scale: float, _: str) -> Iterator[Row]:
+    warm_up(folder)
+    for rows in (max(int(rows * scale), 2000) for rows in (4e4, 4e5)):
+        apart(write_taste, folder / "later.parquet", rows, False, 100)
+        command = *FEEDMIX, "evaluate", "later.parquet"
+        yield f"`evaluate`, {rows:,} rows", measure(folder, *command), ""
+        yield "the same with `--report`", measure(folder, *command, "--report=r.html"), ""
+
+
 def start(folder: Path, *_: object) -> Iterator[Row]:
     for name, command in (
         ("`feedmix --help`", (*FEEDMIX, "--help")),
@@ -180,7 +232,9 @@ def start(folder: Path, *_: object) -> Iterator[Row]:
 
 
 def main() -> None:
-    jobs = {job.__name__: job for job in (prepare, predict, train, categories, start)}
+    jobs = {
+        job.__name__: job for job in (prepare, predict, train, categories, decisions, report, start)
+    }
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("jobs", nargs="*")
     parser.add_argument("--scale", type=float, default=1, help="of every input's rows")

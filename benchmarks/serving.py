@@ -27,11 +27,14 @@ EMPTY, OBJECTS = "an empty FastAPI route", "FastAPI, an object a candidate"
 MLSERVER, BENTOML = "MLServer, XGBoost", "BentoML, XGBoost"
 BATCH, LOGGED = "/policy/batch of 100", "/policy, 5% exploring, decisions logged"
 RULED, LATER = "/rank, steering, 2 attributes, 3 rules", "the same on a third page, with recent"
+STEERED, BY_ID = "/policy, steering", "/policy by user_id"
 TARGETS = (
-    ("/policy", EMPTY, "at most 1.3"),
+    ("/policy", EMPTY, "at most 1"),
+    (STEERED, EMPTY, "at most 1"),
+    (BY_ID, EMPTY, "at most 1"),
     (MLSERVER, "/policy", "at least 4"),
     (BENTOML, "/policy", "at least 10"),
-    ("/fuse", EMPTY, "at most 4"),
+    ("/fuse", EMPTY, "at most 3"),
     (OBJECTS, "/fuse", "at least 7"),
     ("/rank", EMPTY, "at most 4"),
     (RULED, EMPTY, "at most 5"),
@@ -57,9 +60,12 @@ def measure_costs(ours: Server, work: Workload, seconds: int, rounds: int, peers
         flags = ["--explore", 0.05, "--decision-log", work.folder / "decisions"]
         logging = stack.enter_context(Server(*work.flags, *flags))
         steering = stack.enter_context(Server(*work.steering_flags))
+        known = stack.enter_context(Server(*work.snapshot_flags()))
         loads = {
             EMPTY: (plain, "/empty", [{}]),
             "/policy": (ours, "/policy", work.policy),
+            STEERED: (steering, "/policy", work.steered),
+            BY_ID: (known, "/policy", [{"user_id": user["user_id"]} for user in work.policy]),
             LOGGED: (logging, "/policy", work.policy),
             BATCH: (ours, "/policy/batch", [{"users": work.policy[n::20]} for n in range(20)]),
             "/fuse": (ours, "/fuse", work.fuse),

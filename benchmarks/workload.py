@@ -1,5 +1,6 @@
 """What the serving benchmarks serve and send."""
 
+import shutil
 import subprocess
 import sys
 import threading
@@ -53,15 +54,29 @@ class Workload:
         users = pl.read_parquet(folder / "test.parquet").head(2000).to_dicts()
         self.policy = [{"features": user, "user_id": f"u{n}"} for n, user in enumerate(users)]
         self.fuse = [candidates_of(rng) for _ in range(50)]
+        self.categories = model.categories
         self.rank = [
-            user | candidates | _page(rng, model.categories)
+            user | candidates | page_of(rng, model.categories)
             for user, candidates in zip(self.policy, self.fuse, strict=False)
         ]
 
         steering = Store(folder / "steering")
         steering.promote(steering.publish(_steering_like(model, rng)))
         self.steering_flags = ["--store", steering.location, *self.flags[2:]]
+        mixes = rng.dirichlet(np.ones(len(model.categories)), len(users)).round(3).tolist()
+        self.steered = [
+            user | {"base": dict(zip(model.categories, mix, strict=True))}
+            for user, mix in zip(self.policy, mixes, strict=True)
+        ]
         self.ruled = [body | {"attributes": _attributes(rng), "rules": RULES} for body in self.rank]
+
+    def snapshot_flags(self) -> list[object]:
+        """Those of a store that also holds the users' features."""
+        store = shutil.copytree(self.store.location, self.folder / "known")
+        users = [{"user_id": user["user_id"], **user["features"]} for user in self.policy]
+        pl.DataFrame(users).write_parquet(path := self.folder / "users.parquet")
+        feedmix("users", "load", path, "--store", store)
+        return ["--store", store]
 
     def promote_another(self) -> None:
         self.store.promote(next(self._versions))
@@ -77,8 +92,10 @@ def candidates_of(rng: np.random.Generator, count: int = CANDIDATES) -> dict[str
     }
 
 
-def _page(rng: np.random.Generator, categories: tuple[str, ...]) -> dict[str, object]:
-    counts = rng.choice([1, 2], CANDIDATES, p=[0.8, 0.2])
+def page_of(
+    rng: np.random.Generator, categories: tuple[str, ...], n: int = CANDIDATES
+) -> dict[str, object]:
+    counts = rng.choice([1, 2], n, p=[0.8, 0.2])
     tags = [rng.choice(categories, count, replace=False).tolist() for count in counts]
     return {"categories": tags, "size": 8, "seen": dict.fromkeys(categories[:8], 1)}
 
