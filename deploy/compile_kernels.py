@@ -27,7 +27,8 @@ async def start():
 asyncio.run(start())
 """
 STEPS = [
-    ["-m", "feedmix", "simulate", "paper", "--rows", "3000", "--out", "table.parquet"],
+    # A world with segments, so that its model needs every kernel that a model of shares can.
+    ["-m", "feedmix", "simulate", "world", "slanted", "--out", "table.parquet"],
     ["-m", "feedmix", "train", "table.parquet", "--unconfounded", "--trees", "3", "--force"],
     ["-c", START],
     ["-m", "feedmix", "models", "start", "--categories", "a,b", "--force"],
