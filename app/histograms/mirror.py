@@ -11,7 +11,8 @@ from app.metrics import Counter
 from model_store.recipe.tally import count_of
 
 IDLE = 60_000  # milliseconds without a score, after which a thin histogram yields to any other
-_BATCH = 64  # names in one write, and trusted histograms read in one flush
+_BATCH = 64  # names in one write
+_REREAD = 32  # trusted histograms in one flush
 
 UNRECORDED = Counter(
     "feedmix_unrecorded_scores_total",
@@ -120,7 +121,7 @@ def _due(last: dict[Name, View], index: Index) -> set[Name]:
         if name not in last or not last[name].is_current(index.revisions.get(name), index.now)
     }
     patient = [n for n in due & last.keys() & index.revisions.keys() if last[n].trusted]
-    return due.difference(sorted(patient, key=lambda name: last[name].read_at)[_BATCH:])
+    return due.difference(sorted(patient, key=lambda name: last[name].read_at)[_REREAD:])
 
 
 def _shrunk(before: dict[Name, View], after: dict[Name, View], now: int) -> dict[Name, View]:

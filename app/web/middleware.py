@@ -17,7 +17,7 @@ from app.costly import TooCostlyError
 from app.logs import log
 from app.metrics import Counter, Histogram
 from app.service import Service
-from app.web.admission import LARGE, SHED, Claim, OverloadedError, SideThread, Turn
+from app.web.admission import LARGE, SHED, SMALL_BODY, Claim, OverloadedError, SideThread, Turn
 from app.web.route import Route, problem
 from model_store.errors import InputError
 
@@ -68,6 +68,10 @@ class Front:
         finally:
             claim.release()
         return _count(name, status, started)
+
+    def small_for(self, path: str) -> int:
+        """The largest body that counts as small."""
+        return self._routes[path].small if path in self._routes else SMALL_BODY
 
     def answer_whole(self, path: str, fields: Headers, body: bytes) -> Answer | None:
         """Answer a POST to a hot route here and now. None leaves it to `__call__`, which refuses

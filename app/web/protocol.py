@@ -39,7 +39,7 @@ class Protocol(HttpToolsProtocol):
 
     def __init__(self, *args: Any, request_timeout: float, **options: Any) -> None:
         super().__init__(*args, **options)
-        self._timeout = request_timeout
+        self._front, self._timeout = cast(Front, self.app), request_timeout
         self._whole: object = None  # the scope of the last request that arrived whole
         self._head_bytes = 0  # since the last byte of a body, so trailers count too
         self._may_hold = False  # once in each read, so that a pipeline takes turns with others
@@ -103,7 +103,7 @@ class Protocol(HttpToolsProtocol):
 
     def _answer_held(self) -> bool:
         """False, with nothing sent, if the request or the connection needs uvicorn's care."""
-        parser, front = self.parser, cast(Front, self.app)
+        parser, front = self.parser, self._front
         is_plain = parser.get_method() == b"POST" and parser.get_http_version() == "1.1"
         stays_open = parser.should_keep_alive() and time.monotonic() < self.deadline
         if self._held is None or self.flow.write_paused or not (is_plain and stays_open):
@@ -132,7 +132,8 @@ class Protocol(HttpToolsProtocol):
             declared = int(dict(scope["headers"]).get(b"content-length", 1))
             scope["claim"] = claim = Claim()
             try:
-                claim.grow(declared if declared <= MAX_BODY else 1)  # that one gets a 413
+                size = declared if declared <= MAX_BODY else 1  # that one gets a 413
+                claim.grow(size, self._front.small_for(scope["path"]))
             except OverloadedError as error:
                 scope["shed"] = error.reason
             if not cycle.keep_alive:
