@@ -55,7 +55,8 @@ def fit_encoder(
         np.array(sources, np.int32),
         np.array(rows),
     )
-    return encoder, [boundary(encoder.bins(numbers[responses.rows]).T, own) for own in conditions]
+    by_column = encoder.bins(numbers[responses.rows]).T
+    return encoder, [boundary(by_column, own) for own in conditions]
 
 
 def _level_edges(n_levels: int) -> list[Floats]:

@@ -276,8 +276,9 @@ def test_stray_names_make_way_for_a_real_one_but_a_trusted_one_never_does(new_ba
 def test_many_trusted_histograms_take_turns_and_all_catch_up(new_backend):
     mirror, names = Mirror(new_backend(DAY, 256)), [Name(str(n)) for n in range(150)]
     sync(mirror, range(1000), names, requests=20)
-    caught_up = [list(sync(mirror, more, names).values()).count(1001) for more in ([1], [], [])]
-    assert caught_up == [64, 128, 150]
+    turns = [1], [], [], [], []
+    caught_up = [list(sync(mirror, more, names).values()).count(1001) for more in turns]
+    assert caught_up == [32, 64, 96, 128, 150]
 
 
 def test_namespaces_share_nothing(redis, connect):
