@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 
-_PAUSE = 0.001  # seconds
+_PAUSE = 0.002  # seconds
 
 _loops: dict[int, Callable[[], bool]] = {}  # by thread: whether it has requests in hand
 
