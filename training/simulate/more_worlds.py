@@ -1,7 +1,8 @@
 """Worlds that break the assumptions of the first seven, one or two at a time.
 
 Settings of `curves` were chosen with `peaks`, `rivals`, `dormant` and `steered` in view, and
-without `fatigue`, `niches` and `rating`, which therefore show how it fares on the unforeseen.
+without `fatigue`, `niches` and `rating`, which therefore show how it fares on the unforeseen. Only
+the test of whether segments are kept was set with all of them in view.
 """
 
 import numpy as np
