@@ -41,7 +41,7 @@ def requests(work: Workload) -> dict[str, list[dict]]:
         "3,000 Chinese subcategories": changed(
             lambda body: {"categories": [*map(with_topics, body["categories"])]}
         ),
-        "200 ids excluded": changed(lambda body: {"exclude": body["ids"][::5] * 2}),
+        "100 ids excluded, each twice": changed(lambda body: {"exclude": body["ids"][::5] * 2}),
         "exposure by duration": changed(lambda _: {"attributes": lengths, "exposure": "duration"}),
         "bounds": changed(lambda _: {"bounds": {work.categories[0]: [0, 0.05]}}),
     }

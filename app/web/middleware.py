@@ -74,17 +74,14 @@ class Front:
         return self._routes[path].small if path in self._routes else SMALL_BODY
 
     def answer_whole(self, path: str, fields: Headers, body: bytes) -> Answer | None:
-        """Answer a POST to a hot route here and now. None leaves it to `__call__`, which refuses
-        a request, or moves it off the event loop."""
+        """Answer a POST to a hot route here and now. None, or TooCostlyError, leaves it to
+        `__call__`, which refuses a request or moves it off the event loop."""
         started, route, headers = perf_counter(), self._routes.get(path), dict(fields)
         if not route or len(body) > route.small or b"content-encoding" in headers:
             return None
         if not self._trusts(headers) or not self._turn.admits(len(body)):
             return None
-        try:
-            answer = self._answer(route, body, _dumps)
-        except TooCostlyError:
-            return None
+        answer = self._answer(route, body, _dumps)
         _count(path, answer[0], started)
         return answer
 

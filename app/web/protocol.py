@@ -18,6 +18,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from app.bodies import MAX_BODY
+from app.costly import TooCostlyError
 from app.metrics import Counter
 from app.web.admission import LARGE, Claim, OverloadedError
 from app.web.middleware import Front, headers_of
@@ -41,6 +42,7 @@ class Protocol(HttpToolsProtocol):
         super().__init__(*args, **options)
         self._front, self._timeout = cast(Front, self.app), request_timeout
         self._whole: object = None  # the scope of the last request that arrived whole
+        self._costly: object = None  # and of the last that proved too costly for the event loop
         self._head_bytes = 0  # since the last byte of a body, so trailers count too
         self._may_hold = False  # once in each read, so that a pipeline takes turns with others
         self._held: list[bytes] | None = None  # the body of a request that uvicorn has not seen
@@ -103,12 +105,17 @@ class Protocol(HttpToolsProtocol):
 
     def _answer_held(self) -> bool:
         """False, with nothing sent, if the request or the connection needs uvicorn's care."""
-        parser, front = self.parser, self._front
+        parser = self.parser
         is_plain = parser.get_method() == b"POST" and parser.get_http_version() == "1.1"
         stays_open = parser.should_keep_alive() and time.monotonic() < self.deadline
         if self._held is None or self.flow.write_paused or not (is_plain and stays_open):
             return False
-        answer = front.answer_whole(self.url.decode("latin-1"), self.headers, b"".join(self._held))
+        path, body = self.url.decode("latin-1"), b"".join(self._held)
+        try:
+            answer = self._front.answer_whole(path, self.headers, body)
+        except TooCostlyError:
+            self._costly = self.scope
+            return False
         if answer:
             self._write(*answer, self.server_state.default_headers)
             self._held, self._last_answer = None, self.loop.time()
@@ -125,15 +132,16 @@ class Protocol(HttpToolsProtocol):
                 self._pass_on(part)
 
     def _start_asgi_task(self, cycle: Any, app: Any) -> None:
-        """Requests are read many at a time and then answered in turn, so only here is the whole
-        queue seen. Probes and metrics are GETs, and are never shed."""
+        """Requests are read many at a time and then answered in turn, so each joins the queue
+        here. Probes and metrics are GETs, and are never shed."""
         scope = cycle.scope
         if scope["method"] == "POST":
             declared = int(dict(scope["headers"]).get(b"content-length", 1))
             scope["claim"] = claim = Claim()
             try:
                 size = declared if declared <= MAX_BODY else 1  # that one gets a 413
-                claim.grow(size, self._front.small_for(scope["path"]))
+                small = 0 if scope is self._costly else self._front.small_for(scope["path"])
+                claim.grow(size, small)
             except OverloadedError as error:
                 scope["shed"] = error.reason
             if not cycle.keep_alive:

@@ -125,9 +125,8 @@ def _shared_histograms(
     """For heads under one tree. Four heads' cells lie side by side, and are added at once."""
     u, n_columns, flat_bins = np.uint64, np.uint64(bins.shape[1]), bins.ravel()
     rows, room = _rows_in(leaf, places), np.empty(4 * out[0].size + 16, np.float32)
-    wide = room[
-        16 - np.int64(room.ctypes.data) // 4 % 16 :
-    ]  # so that no addition spans two cache lines
+    # Aligned, so that no addition spans two cache lines.
+    wide = room[16 - np.int64(room.ctypes.data) // 4 % 16 :]
     for group in range(0, len(which), 4):
         a, b, c, d = [u(which[min(group + j, len(which) - 1)]) for j in range(4)]
         wide[:] = 0

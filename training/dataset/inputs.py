@@ -61,13 +61,13 @@ def products(by_column: Bins, unordered: Flags, scores: Singles) -> list[Input]:
     """For the pairs of columns that most clearly move the scores together, the product that says
     most of it, as it is and sharpened to an exclusive-or."""
     bases = [_basis(own, levels) for own, levels in zip(by_column, unordered, strict=True)]
-    ends = np.cumsum([len(basis) for basis in bases])
-    n_rows = int(PRODUCT_FLOPS / (len(scores) * ends[-1] ** 2 + 1))
+    sizes = np.array([len(basis) for basis in bases])
+    n_rows = int(PRODUCT_FLOPS / (len(scores) * sizes.sum() ** 2 + 1))
     x = np.vstack([b.take(own[:n_rows], 1) for b, own in zip(bases, by_column, strict=True)])
     effects = np.array([(x * score) @ x.T for score in scores[:, :n_rows]])
     effects /= np.sqrt(x**2 @ x.T**2 + 1)
-    owner = np.eye(len(bases)).repeat(np.diff(ends, prepend=0), 1)
-    chi_squared, sizes = owner @ (effects**2).sum(0) @ owner.T, owner.sum(1)
+    owner = np.eye(len(bases)).repeat(sizes, 1)
+    chi_squared = owner @ (effects**2).sum(0) @ owner.T
     support = np.triu(evidence(chi_squared, len(scores) * np.outer(sizes, sizes)), 1)
     inputs = []
     for best in np.argsort(-support, axis=None, kind="stable")[:MAX_PRODUCTS]:

@@ -84,8 +84,10 @@ def _choose(
     for search in range(SEARCHES + 1):
         x = matrix_of(inputs, by_column)
         mixture = fit_mixture(x, data, FIRST_STEPS, FIRST_PENALTY, rng)
+        if search == SEARCHES:
+            break
         left = data._replace(outcome=data.outcome - mixture.predict(x, data.shares))
-        if search == SEARCHES or not (more := products(by_column, unordered, left.scores)):
+        if not (more := products(by_column, unordered, left.scores)):
             break
         inputs += more
     kept = np.r_[True, np.linalg.norm(mixture.weights[:, 1:], axis=0) > KEPT_WEIGHT]
